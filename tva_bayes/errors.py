@@ -1,0 +1,16 @@
+"""The error that users can put right themselves."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad data, model or option. The command line prints the message, with no traceback."""
+
+
+def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:
+    """An error for a name that does not exist, listing those that do."""
+    names = [str(option) for option in valid]
+    close = difflib.get_close_matches(str(name), names, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return InputError(f"There is no {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")
