@@ -1,0 +1,1 @@
+"""Evidence for models, and their comparison."""
