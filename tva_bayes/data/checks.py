@@ -1,0 +1,110 @@
+"""`check_trials`: what a study holds, and what looks wrong, without fitting."""
+
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tva_bayes.data.dataset import group_keys, letters_known, notes
+from tva_bayes.data.summaries import display_types, exposure_levels
+from tva_bayes.data.suspects import suspects
+
+_ROWS_PRINTED = 100
+
+
+@dataclass(frozen=True, eq=False)
+class TrialCheck:
+    """The tables of a check. `str()` gives them all as text.
+
+    `design` has a row for each condition, display type and masking; `scores` for each display
+    type, masking and exposure; `subjects` for each subject. All are split by the `by` columns.
+    """
+
+    notes: tuple[str, ...]
+    design: pd.DataFrame
+    scores: pd.DataFrame
+    subjects: pd.DataFrame
+    problems: tuple[str, ...]
+
+    def __str__(self) -> str:
+        sections = {
+            "What was read": _bullets(self.notes),
+            "Design (exposures in ms)": _table(self.design),
+            "Mean scores": _table(self.scores),
+            "Subjects": _table(self.subjects),
+            "What looks wrong": _bullets(self.problems) or "Nothing.",
+        }
+        return "\n\n".join(f"{title}\n{text}" for title, text in sections.items() if text)
+
+
+def _bullets(sentences: Iterable[str]) -> str:
+    return "\n".join(
+        textwrap.fill(
+            text, 100, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False
+        )
+        for text in sentences
+    )
+
+
+def _table(frame: pd.DataFrame) -> str:
+    shown = frame.head(_ROWS_PRINTED).to_string(
+        index=False, na_rep="-", float_format="{:.2f}".format
+    )
+    return shown + f"\n... and {len(frame) - _ROWS_PRINTED:,} more rows" * (
+        len(frame) > _ROWS_PRINTED
+    )
+
+
+def check_trials(trials: xr.Dataset, by: str | Iterable[str] | None = ()) -> TrialCheck:
+    """Summarise the design, scores and error rates, and list what looks wrong."""
+    keys = group_keys(trials, by)
+    shown = trials["target"].values + 2 * trials["distractor"].values.astype(np.uint8)
+    rows = pd.DataFrame(
+        {
+            **{name: trials[name].values for name in ("subject", "condition", "masked")},
+            **{name: trials[name].values for name in ("file", "line", "errors", "intrusions")},
+            "measured": trials["exposure"].values,
+            "exposure": exposure_levels(trials["exposure"].values),
+            "display": display_types(trials),
+            "arrangement": pd.factorize(
+                np.ascontiguousarray(shown + 1).view(f"S{shown.shape[1]}")[:, 0]
+            )[0],
+            "score": trials["reported"].values.sum(axis=1),
+            "known": letters_known(trials),
+        }
+    )
+    splits = [keys[name] for name in keys.columns[1:]]
+
+    def summarise(names: list[str], **columns: tuple[str, str]) -> pd.DataFrame:
+        groups = [*splits, *(rows[name] for name in names if name not in keys.columns[1:])]
+        # Subjects and conditions keep the order of the files, where 10 does not precede 2.
+        table = rows.groupby(groups, sort="exposure" in names).agg(
+            trials=("score", "size"), **columns
+        )
+        clashes = {name: f"{name}_" for name in table.columns if name in table.index.names}
+        return table.rename(columns=clashes).reset_index()
+
+    design = summarise(
+        ["condition"] * bool((rows["condition"] != "").any()) + ["display", "masked"],
+        subjects=("subject", "nunique"),
+        exposures=("exposure", "nunique"),
+        shortest=("measured", "min"),
+        longest=("measured", "max"),
+    )
+    scores = summarise(["display", "masked", "exposure"], mean_score=("score", "mean"))
+    subjects = summarise(
+        ["subject"],
+        mean_score=("score", "mean"),
+        best_score=("score", "max"),
+        errors=("errors", "sum"),
+        intrusions=("intrusions", "sum"),
+        _hits=("score", "sum"),
+        _known=("known", "all"),
+    )
+    known, hits = subjects.pop("_known"), subjects.pop("_hits")
+    subjects["errors"] = subjects["errors"] if known.all() else subjects["errors"].where(known)
+    subjects["error_rate"] = subjects["errors"] / (subjects["errors"] + hits)
+    return TrialCheck(tuple(notes(trials)), design, scores, subjects, tuple(suspects(rows)))

@@ -1,0 +1,99 @@
+"""Writing trials so that `read_trials` gets them back."""
+
+from collections import Counter
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tva_bayes.data.companion import companion_path, companion_text
+from tva_bayes.data.dataset import covariate_frame, letters_known
+from tva_bayes.data.layout import DAT_HEADER
+from tva_bayes.data.names import PER_TRIAL
+from tva_bayes.data.output import is_plain_name, safe_file_name, write_table, write_text
+from tva_bayes.data.summaries import display_types, exposure_levels
+from tva_bayes.data.symbols import invented_letters, joined
+from tva_bayes.data.values import labels
+from tva_bayes.errors import InputError
+
+
+def _as_table(trials: xr.Dataset) -> pd.DataFrame:
+    target, distractor = trials["target"].values, trials["distractor"].values
+    known = letters_known(trials)
+    frame = covariate_frame(trials)
+    letters, response = trials["letters"].values, frame["response"]
+    if not known.all():
+        letters = np.where(known[:, None], letters, invented_letters(target | distractor))
+        intruded = distractor & (distractor.cumsum(axis=1) <= trials["intrusions"].values[:, None])
+        named = np.where(trials["reported"].values | intruded, letters, "")
+        response = response.where(known, joined(named))
+    table = frame[["exposure", "subject", "condition", "masked"]].assign(
+        targets=joined(np.where(target, letters, "0")),
+        distractors=joined(np.where(distractor, letters, "0")),
+        response=response,
+    )
+    if not known.all():
+        table["letters_known"] = known
+    return table.join(frame.drop(columns=list(PER_TRIAL)))
+
+
+def write_csv(trials: xr.Dataset, path: str | PathLike[str]) -> None:
+    """Write one table of all trials. It reads back equal, apart from `file` and `line`."""
+    write_table(_as_table(trials), path)
+
+
+def write_dat(
+    trials: xr.Dataset, folder: str | PathLike[str], *, overwrite: bool = False
+) -> list[Path]:
+    """Write one libTVA .dat file a subject, and return their paths.
+
+    What a .dat file cannot hold goes in NAME.dat.json beside it, which `read_trials` reads too.
+    """
+    table = _as_table(trials)
+    table = pd.DataFrame({name: labels(column) for name, column in table.items()})
+    dat = table[list(DAT_HEADER)].assign(
+        condition=_condition_codes(trials, table),
+        response=table["response"].replace("", "-"),
+    )
+    further = table.drop(columns=["exposure", "targets", "distractors", "response"])
+    members = table.groupby("subject", sort=False).indices
+    spellings = Counter(str(subject).casefold() for subject in members)
+    paths = {}
+    for subject in map(str, members):
+        plain = is_plain_name(subject) and spellings[subject.casefold()] == 1
+        paths[subject] = Path(folder) / f"{subject if plain else safe_file_name(subject)}.dat"
+    if not overwrite and (existing := next(filter(Path.exists, paths.values()), None)):
+        raise InputError(f"{existing} exists already. Choose another folder, or ask to overwrite.")
+
+    fields, extras = dat.to_numpy(), {name: further[name].to_numpy() for name in further.columns}
+    for subject, path in paths.items():
+        own = members[subject]
+        rows = fields[own].tolist()
+        implied = {
+            "subject": path.stem,
+            "condition": fields[own, 0],
+            "masked": "true",
+        }
+        columns = {
+            name: cells[own].tolist()
+            for name, cells in extras.items()
+            if name not in implied or (cells[own] != implied[name]).any()
+        }
+        if columns:
+            write_text(companion_text(rows, columns), companion_path(path))
+        else:
+            companion_path(path).unlink(missing_ok=True)
+        write_text("\n".join([str(len(rows)), *map("\t".join, rows), ""]), path)
+    return list(paths.values())
+
+
+def _condition_codes(trials: xr.Dataset, table: pd.DataFrame) -> pd.Series:
+    """libTVA needs whole numbers, and tells masked trials from unmasked by them alone."""
+    numbered = table["condition"].str.fullmatch("[0-9]+").all()
+    if numbered and table.groupby("condition")["masked"].nunique().max() == 1:
+        return table["condition"]
+    exposure = exposure_levels(trials["exposure"].values)
+    cells = table.assign(targets=display_types(trials), exposure=exposure)
+    return labels(cells.groupby(["condition", "masked", "targets", "exposure"]).ngroup() + 1)
