@@ -58,6 +58,8 @@ def _check_size(path: Path, size: int) -> None:
 
 def _decode(path: Path, encoding: str | None) -> str:
     data = path.read_bytes()
+    if not data:
+        return ""
     try:
         text = (
             data.decode(encoding)

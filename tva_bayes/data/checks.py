@@ -11,6 +11,7 @@ import xarray as xr
 from tva_bayes.data.dataset import group_keys, letters_known, notes
 from tva_bayes.data.summaries import display_types, exposure_levels
 from tva_bayes.data.suspects import suspects
+from tva_bayes.data.symbols import joined
 
 _ROWS_PRINTED = 100
 
@@ -61,7 +62,7 @@ def _table(frame: pd.DataFrame) -> str:
 def check_trials(trials: xr.Dataset, by: str | Iterable[str] | None = ()) -> TrialCheck:
     """Summarise the design, scores and error rates, and list what looks wrong."""
     keys = group_keys(trials, by)
-    shown = trials["target"].values + 2 * trials["distractor"].values.astype(np.uint8)
+    kinds = np.where(trials["target"].values, "T", np.where(trials["distractor"].values, "D", "0"))
     rows = pd.DataFrame(
         {
             **{name: trials[name].values for name in ("subject", "condition", "masked")},
@@ -69,9 +70,7 @@ def check_trials(trials: xr.Dataset, by: str | Iterable[str] | None = ()) -> Tri
             "measured": trials["exposure"].values,
             "exposure": exposure_levels(trials["exposure"].values),
             "display": display_types(trials),
-            "arrangement": pd.factorize(
-                np.ascontiguousarray(shown + 1).view(f"S{shown.shape[1]}")[:, 0]
-            )[0],
+            "arrangement": pd.factorize(joined(kinds))[0],
             "score": trials["reported"].values.sum(axis=1),
             "known": letters_known(trials),
         }

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tva_bayes.data.cells import Row
+from tva_bayes.data.output import never_a_formula
 from tva_bayes.errors import InputError
 
 COMPANION_SUFFIX = ".dat.json"
@@ -31,7 +32,11 @@ def read_companion(dat: Path, rows: Iterable[Row]) -> dict[str, list[str]] | Non
     cells = [row for _, row in rows]
     try:
         content = json.loads(path.read_bytes())
-        columns = {name: list(map(str, values)) for name, values in content["columns"].items()}
+        # Protected like the cells of a table, since reading takes that protection off again.
+        columns = {
+            name: [never_a_formula(str(value)) for value in values]
+            for name, values in content["columns"].items()
+        }
         fits = content["trials_sha256"] == _fingerprint(cells)
     except (ValueError, KeyError, TypeError, AttributeError, OSError) as error:
         raise InputError(f"{path.name} is damaged ({error}). Export the trials again.") from error

@@ -51,14 +51,14 @@ def write_text(text: str, path: str | PathLike[str]) -> None:
 
 def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
     """Write a CSV file, without the index, that Excel opens with text as text."""
-    safe = frame.rename(columns=_never_a_formula)
+    safe = frame.rename(columns=never_a_formula)
     for index, dtype in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
-            safe.isetitem(index, frame.iloc[:, index].astype(object).map(_never_a_formula).array)
+            safe.isetitem(index, frame.iloc[:, index].astype(object).map(never_a_formula).array)
     text = safe.to_csv(index=False, lineterminator="\r\n")
     # Excel needs the byte-order mark to read accents; other programs are happier without.
     write_text(text if text.isascii() else f"\ufeff{text}", path)
 
 
-def _never_a_formula[T](cell: T) -> T | str:
+def never_a_formula[T](cell: T) -> T | str:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -108,7 +108,7 @@ def _letters(rows: pd.DataFrame, role: str, places: Places) -> Texts:
             "hold one letter."
         ),
     )
-    return cells.to_numpy(dtype="U1")
+    return np.asarray(cells.to_numpy(dtype="U1"))
 
 
 def _placed(

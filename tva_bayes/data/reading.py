@@ -1,7 +1,6 @@
 """`read_trials`: from files or a DataFrame to validated trials."""
 
 from collections.abc import Iterable, Sequence
-from os import PathLike
 
 import numpy as np
 import pandas as pd
@@ -38,6 +37,7 @@ from tva_bayes.data.values import (
     labels,
     listing,
     map_distinct,
+    note_case_twins,
     numbers,
 )
 from tva_bayes.data.where import choose, is_among, kept_rows
@@ -110,8 +110,7 @@ def read_trials(
                 raise InputError("A pattern applies to file names, and a DataFrame has none.")
             collect_frame(source, columns, collector)
         else:
-            paths = [source] if isinstance(source, str | PathLike) else source
-            collect_files(paths, columns, name_pattern, encoding, collector)
+            collect_files(source, columns, name_pattern, encoding, collector)
         rows = collector.frame()
         rows["masked"] = map_distinct(rows["masked"], flag_word)
         rows = rows[_choose(rows, where, unmasked, table, told)].reset_index(drop=True)
@@ -207,7 +206,8 @@ def _parse(rows: pd.DataFrame, unit: str | None, offset: float, told: list[str])
         "subject": rows["subject"],
         "exposure": exposure,
         "masked": flags(rows["masked"], "masked", places),
-        "condition": rows["condition"],
+        # Spreadsheets and pandas write the code 1 as 1.0.
+        "condition": rows["condition"].str.replace(r"^([0-9]+)\.0$", r"\1", regex=True),
         "response": response,
         "errors": errors,
         "intrusions": intrusions,
@@ -216,6 +216,7 @@ def _parse(rows: pd.DataFrame, unit: str | None, offset: float, told: list[str])
         "reported": reported,
         "letters": letters,
     }
+    note_case_twins("condition", pd.Series(rows["condition"].unique()), told)
     for name in rows.columns:
         nameless_and_empty = name.removeprefix("column").isdecimal() and (rows[name] == "").all()
         if name not in RESERVED and not name.startswith("@") and not nameless_and_empty:

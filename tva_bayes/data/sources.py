@@ -13,7 +13,7 @@ from tva_bayes.data.cells import FOREIGN_SUFFIXES, WORKBOOK_SUFFIXES, Row, Sheet
 from tva_bayes.data.companion import COMPANION_SUFFIX, read_companion
 from tva_bayes.data.header import Columns, Header
 from tva_bayes.data.layout import NoTrialsError, Remarks, Table, find_table, table_under
-from tva_bayes.data.names import covariate_name
+from tva_bayes.data.names import RESERVED, covariate_name
 from tva_bayes.data.output import PROTECTED_FORMULA
 from tva_bayes.data.pattern import NamePattern
 from tva_bayes.data.values import count, labels, listing
@@ -63,12 +63,12 @@ class Collector:
             self._extend(part)
             rows += len(batch)
         if not rows:
-            raise InputError(f"{source or 'The table'} has a header but no trials.")
+            raise InputError(f"{defaults['file'] or 'The table'} has a header but no trials.")
         self.sources.append(source)
 
     def _extend(self, part: dict[str, Sequence[object]]) -> None:
         # Block in one file and block in another are one column.
-        for name in list(part):
+        for name in [name for name in part if name not in RESERVED]:
             first = self._spellings.setdefault(name.casefold(), name)
             if first not in part:
                 part[first] = part.pop(name)
@@ -126,13 +126,14 @@ def collect_frame(frame: pd.DataFrame, columns: Columns, collector: Collector) -
 
 
 def collect_files(
-    given: Iterable[PathName],
+    given: PathName | Iterable[PathName],
     columns: Columns,
     pattern: NamePattern | None,
     encoding: str | None,
     collector: Collector,
 ) -> None:
-    files, passed_over = _find_files(given, pattern.depth if pattern else 0)
+    paths = [given] if isinstance(given, str | PathLike) else given
+    files, passed_over = _find_files(paths, pattern.depth if pattern else 0)
     first_refusal = None
     for path, named in files.items():
         try:

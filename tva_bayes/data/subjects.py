@@ -1,15 +1,17 @@
 """Whose trials they are, and the separate table of what is known about each subject."""
 
+import itertools
 import re
+import statistics
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from tva_bayes.data.cells import open_sheets
-from tva_bayes.data.names import RESERVED, covariate_name, match_column
+from tva_bayes.data.cells import Row, open_sheets
+from tva_bayes.data.names import covariate_name, match_column
 from tva_bayes.data.sources import PathName
-from tva_bayes.data.values import count, labels, listing
+from tva_bayes.data.values import count, labels, listing, numbers
 from tva_bayes.errors import InputError
 
 _LIKE_SUBJECT = re.compile(
@@ -54,39 +56,34 @@ def refuse_double_claims(
     notes.append(f"Joined several files for {count(len(shared), 'subject')}: {listing(shared)}.")
 
 
+def _subject_rows(source: PathName | pd.DataFrame, encoding: str | None) -> list[Row]:
+    """The rows of the first table of two columns or more, from its header on."""
+    if isinstance(source, pd.DataFrame):
+        frame = source.reset_index(drop=source.index.name is None)
+        cells = zip(*(labels(column) for _, column in frame.items()), strict=True)
+        return list(enumerate([list(map(str, frame.columns)), *map(list, cells)]))
+    for way in itertools.chain.from_iterable(open_sheets(Path(source), encoding).values()):
+        sheet = way()
+        filled = [sum(map(bool, row)) for _, row in sheet.head]
+        if filled and (usual := statistics.median_high(filled)) > 1:
+            return list(sheet.rows())[next(i for i, n in enumerate(filled) if n >= usual) :]
+    return []
+
+
 def read_subject_table(
     source: PathName | pd.DataFrame, key: object, encoding: str | None
 ) -> pd.DataFrame:
-    """Text cells indexed by subject, from a column named subject or as in the trials (`key`)."""
-    keys = [key, "subject"] if isinstance(key, str) else ["subject"]
-
-    def key_column(header: list[str]) -> str | None:
-        named = (match_column(name, header) for name in keys)
-        return next(filter(None, named), None) or next(
-            filter(_LIKE_SUBJECT.fullmatch, header), None
-        )
-
-    if isinstance(source, pd.DataFrame):
-        name, frame = "The table of subjects", source.reset_index(drop=source.index.name is None)
-        cells = zip(*(labels(column) for _, column in frame.items()), strict=True)
-        candidates = [list(enumerate([list(map(str, frame.columns)), *map(list, cells)]))]
-    else:
-        name = Path(source).name
-        ways = (way for ways in open_sheets(Path(source), encoding).values() for way in ways)
-        candidates = [
-            list(sheet.rows())
-            for sheet in (way() for way in ways)
-            if any(len(row) > 1 and key_column(row) for _, row in sheet.head)
-        ][:1]
-    rows = candidates[0] if candidates else []
-    headers = [i for i, (_, row) in enumerate(rows) if sum(map(bool, row)) > 1 and key_column(row)]
-    if not headers:
-        raise InputError(f"{name} needs a column named {keys[0]}, and at least one other.")
-    header = rows[headers[0]][1]
-    index = header.index(str(key_column(header)))
+    """Text cells by subject: the column named as in the trials (`key`), `subject`, or the first."""
+    name = "The table of subjects" if isinstance(source, pd.DataFrame) else Path(source).name
+    rows = _subject_rows(source, encoding)
+    if not rows or len(header := rows[0][1]) < 2:
+        raise InputError(f"{name} needs a column of subjects, and at least one other.")
+    named = (key, "subject", *filter(_LIKE_SUBJECT.fullmatch, header))
+    found = (match_column(column, header) for column in named if isinstance(column, str))
+    index = header.index(next(filter(None, found), header[0]))
     lines: dict[str, int] = {}
     records = {}
-    for line, row in rows[headers[0] + 1 :]:
+    for line, row in rows[1:]:
         if any(row[len(header) :]):
             raise InputError(f"{name}, line {line}: the row has more cells than the header.")
         row = (row + [""] * len(header))[: len(header)]
@@ -106,8 +103,10 @@ def read_subject_table(
 def subject_columns(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     """The table's columns for each trial, with "" for a subject that it lacks."""
     columns = table.reindex(rows["subject"]).fillna("").set_axis(rows.index)
-    for name in set(table.columns) & set(rows.columns) - RESERVED:
-        differ = (labels(rows[name]) != columns[name]) & rows["subject"].isin(table.index)
+    for name in table.columns.intersection(rows.columns):
+        own = labels(rows[name])
+        same = (own == columns[name]) | (numbers(own) == numbers(columns[name]))
+        differ = ~same & rows["subject"].isin(table.index)
         if differ.any():
             raise InputError(
                 f"The trials and the table of subjects both have a column {name}, and disagree "

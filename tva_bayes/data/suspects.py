@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from tva_bayes.data.summaries import exposure_levels
 from tva_bayes.data.values import Places, count, listing
 
 # Labs ask for 80 to 90% correct reports; at 30% wrong, lucky guesses are common.
@@ -62,7 +63,7 @@ def _stray_exposures(rows: pd.DataFrame) -> Iterator[str]:
         examples = (f"{places.name(i)} ({ms:g} ms)" for i, ms in enumerate(stray["measured"]))
         yield (
             f"Timing: the exposure is far from the subject's usual ones on "
-            f"{count(len(stray), 'trial')}: {listing(examples, 3)}. Fits use it as logged."
+            f"{count(len(stray), 'trial')}: {listing(examples, 3, '; ')}. Fits use it as logged."
         )
 
 
@@ -70,6 +71,8 @@ def _unlike_conditions(rows: pd.DataFrame) -> Iterator[str]:
     """Conditions that differ in score within subjects, on the same displays and exposure."""
     if not 1 < rows["condition"].nunique() <= _MAX_CONDITIONS_COMPARED:
         return
+    # The dozen levels of a table may pool exposures that really differ.
+    rows = rows.assign(exposure=exposure_levels(rows["measured"], max_levels=len(rows)))
     alike = ["subject", "arrangement", "exposure", "masked"]
     cells = rows.groupby([*alike, "condition"])["score"].agg(["mean", "var", "size"]).reset_index()
     cells = cells[cells["size"] >= 3]
@@ -122,8 +125,9 @@ def _poor_reports(rows: pd.DataFrame) -> Iterator[str]:
     letters = totals["score"] + totals["errors"]
     rates = (totals["errors"] / letters)[(letters >= _ENOUGH_LETTERS) & ~silent]
     if len(high := rates[rates > _HIGH_ERROR_RATE].sort_values(ascending=False)):
+        names = listing(f"{name} ({rate:.0%})" for name, rate in high.items())
         yield (
-            f"Many reported letters are wrong for {listing(f'{s} ({r:.0%})' for s, r in high.items())}. "
+            f"Many reported letters are wrong for {names}. "
             "Lucky guesses raise K and lower t0, unless guessing is modelled."
         )
 

@@ -70,7 +70,7 @@ def read_displays(
     """The letters, targets and distractors at each location."""
     targets, distractors = _compact(targets), _compact(distractors)
     width, other_width = targets.str.len().to_numpy(), distractors.str.len().to_numpy()
-    places.refuse(width == 0, "the targets are missing.")
+    places.refuse(width == 0, "the targets are missing. If this is no trial, delete the row.")
     places.refuse(
         width > MAX_LOCATIONS, f"the display has more than the {MAX_LOCATIONS} positions supported."
     )
@@ -85,8 +85,8 @@ def read_displays(
             "length. Both need one character a position, with 0 for an empty one."
         ),
     )
-    target_letters = _positions(targets, width.max())
-    distractor_letters = _positions(distractors.where(~absent, ""), width.max())
+    target_letters = _positions(targets, int(width.max()))
+    distractor_letters = _positions(distractors.where(~absent, ""), int(width.max()))
     target, distractor = target_letters != "", distractor_letters != ""
     letters = np.where(target, target_letters, distractor_letters)
     check_letters(letters, places)

@@ -15,12 +15,13 @@ type Floats = NDArray[np.float64]
 type Texts = NDArray[np.str_]
 
 NUMBER = r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
-MISSING = ("", "na", "n/a", "#n/a", "nan", "none", "null", ".", "-")
+MISSING = ("", "na", "n/a", "#n/a", "#div/0!", "#value!", "nan", "none", "null", ".", "-")
 FLAG_WORDS = {
     **dict.fromkeys(("1", "1.0", "true", "t", "yes", "y", "masked", "wahr", "sand"), "true"),
     **dict.fromkeys(("0", "0.0", "false", "f", "no", "n", "unmasked", "falsch", "falsk"), "false"),
 }
 MAX_LABEL_LENGTH = 255
+_MAX_FACTOR_LEVELS = 30
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,11 @@ def count(number: int | np.integer, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def listing(items: Iterable[object], limit: int = 8) -> str:
+def listing(items: Iterable[object], limit: int = 8, separator: str = ", ") -> str:
     names = [str(item) for item in items]
-    return ", ".join(names[:limit]) + f" and {len(names) - limit:,} more" * (len(names) > limit)
+    return separator.join(names[:limit]) + f" and {len(names) - limit:,} more" * (
+        len(names) > limit
+    )
 
 
 def label(value: object) -> str:
@@ -111,7 +114,11 @@ def covariate(name: str, cells: pd.Series, notes: list[str]) -> NDArray[Any]:
     """A column as numbers if that loses nothing, and otherwise as text."""
     distinct = pd.Series(cells.unique(), dtype="str")
     given = distinct[~distinct.str.lower().isin(MISSING)]
-    numeric = len(given) > 0 and bool(np.isfinite(numbers(given)).all())
+    words = given[~np.isfinite(numbers(given))]
+    numeric = len(given) > 0 and words.empty
+    if 0 < len(words) <= min(3, len(given) / 2):
+        notes.append(f"Kept {name} as text, since {words.iloc[0][:40]!r} is not a number.")
+    note_case_twins(name, given, notes)
     # Codes such as 007, and those too long for a float, are names.
     if numeric and not given.str.fullmatch(r"0[0-9]+|[0-9]{16,}").any():
         commas = given[given.str.contains(",")]
@@ -121,5 +128,13 @@ def covariate(name: str, cells: pd.Series, notes: list[str]) -> NDArray[Any]:
             f"Kept {name} as text, since the comma in {commas.iloc[0]} may mark decimals or "
             "thousands. To use it as a number, write it without commas."
         )
-    codes, words = pd.factorize(cells)
-    return words.to_numpy(dtype=object)[codes]
+    codes, levels = pd.factorize(cells)
+    return levels.to_numpy(dtype=object)[codes]
+
+
+def note_case_twins(name: str, levels: pd.Series, notes: list[str]) -> None:
+    """Control and control are two levels, which is seldom meant."""
+    if len(levels) <= _MAX_FACTOR_LEVELS:
+        twins = levels[levels.str.lower().duplicated(keep=False)]
+        if len(twins):
+            notes.append(f"These values of {name} differ only in case: {listing(twins)}.")

@@ -25,6 +25,7 @@ class Choice:
     text: str
     column: str
     keeps: Flags
+    without_number: int = 0
 
 
 def choose(text: str, rows: pd.DataFrame) -> Choice:
@@ -42,7 +43,7 @@ def choose(text: str, rows: pd.DataFrame) -> Choice:
         if np.isnan(bound) or np.isnan(values).all():
             culprit = repr(value) if np.isnan(bound) else column
             raise InputError(f"The condition {text!r} compares numbers, and {culprit} is not one.")
-        return Choice(text, column, _ORDERINGS[sign](values, bound))
+        return Choice(text, column, _ORDERINGS[sign](values, bound), int(np.isnan(values).sum()))
     listed = is_among(cells, split_values(value), column)
     return Choice(text, column, listed if sign in ("=", "==") else ~listed)
 
@@ -87,4 +88,9 @@ def kept_rows(choices: Iterable[Choice], rows: pd.DataFrame, notes: list[str]) -
         gone = [name for name in rows["subject"][lost].unique() if name and name not in left]
         whole = f", including all of {count(len(gone), 'subject')} ({listing(gone)})" * bool(gone)
         notes.append(f"The condition {choice.text!r} left out {count(lost.sum(), 'trial')}{whole}.")
+        if choice.without_number:
+            notes.append(
+                f"{choice.column} is not a number on {count(choice.without_number, 'trial')}, "
+                "which therefore did not meet that condition."
+            )
     return kept
