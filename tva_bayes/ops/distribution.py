@@ -1,0 +1,116 @@
+"""The PyMC distribution of a trial's report."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_parameters
+from pymc.logprob.abstract import _logprob
+from pytensor.graph import Constant
+from pytensor.tensor.random.op import RandomVariable
+
+from tva_bayes.ops.graphs import Tensor, report_logp
+from tva_bayes.race.displays import M_TOLERANCE
+from tva_bayes.race.simulator import simulate_reports
+from tva_bayes.race.thresholds import FAMILIES, family_code
+
+
+class TVAReportRV(RandomVariable):  # type: ignore[misc]
+    """Inputs: rates, distractor, exposure, m, mu0, sigma0 and the threshold's family."""
+
+    name = "tva_report"
+    signature = "(n),(n),(),(k),(),(),()->(n)"
+    dtype = "int64"
+    _print_name = ("TVAReport", "\\operatorname{TVAReport}")
+
+    def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> Any:
+        rates, distractor, exposure, m, mu0, sigma0, family, *_, size = arguments
+        return simulate_reports(
+            rates=rates,
+            distractor=distractor,
+            exposure=exposure if size is None else np.broadcast_to(exposure, size),
+            m=m,
+            mu0=mu0,
+            sigma0=sigma0,
+            threshold=list(FAMILIES)[np.ravel(family)[0]],
+            seed=rng,
+        ).astype(self.dtype)
+
+
+class TVAReport(pm.Discrete):  # type: ignore[misc]
+    """Which targets are reported on a trial: a 0 or 1 for each location, on the last axis.
+
+    Takes `rates`, `distractor`, `exposure`, `m`, `mu0`, `sigma0` and `threshold`, as
+    `tva_bayes.report_logp` does. The log-likelihood has one value a trial.
+    """
+
+    rv_op = TVAReportRV()
+
+    @classmethod
+    def dist(
+        cls,
+        *,
+        rates: Tensor,
+        distractor: Tensor = False,
+        exposure: Tensor,
+        m: Tensor,
+        mu0: Tensor,
+        sigma0: Tensor = 0.0,
+        threshold: str = "gaussian",
+        known: tuple[Tensor, ...] = (),
+        **options: Any,
+    ) -> Tensor:
+        rates, distractor = pt.as_tensor(rates), pt.as_tensor(distractor)
+        if distractor.ndim == 0:
+            distractor = pt.full(rates.shape[-1:], distractor)
+        numbers = [pt.as_tensor(value).astype("float64") for value in (exposure, m, mu0, sigma0)]
+        family = family_code(threshold)[0]
+        return super().dist([rates, distractor, *numbers, family, *known], **options)
+
+    def support_point(rv: Tensor, *_: Tensor) -> Tensor:
+        return pt.zeros_like(rv)  # Reporting nothing is always possible.
+
+    def logp(value: Tensor, *parameters: Tensor) -> Tensor:
+        rates, distractor, exposure, m, mu0, sigma0, family = parameters
+        logp = report_logp(
+            rates=rates,
+            distractor=distractor,
+            reported=value,
+            exposure=exposure,
+            m=m,
+            mu0=mu0,
+            sigma0=sigma0,
+            threshold=family,
+        )
+        allowed = pt.eq(value, 0) | (pt.eq(value, 1) & pt.eq(distractor, 0))
+        return check_parameters(
+            pt.where(allowed.all(axis=-1), logp, -np.inf),
+            rates >= 0,
+            sigma0 >= 0,
+            m >= 0,
+            abs(m.sum(axis=-1) - 1) <= M_TOLERANCE,
+            msg="rates >= 0, sigma0 >= 0, m >= 0, sum(m) = 1",
+        )
+
+
+class _ObservedReportsRV(TVAReportRV):
+    signature = "(n),(n),(),(k),(),(),(),(n),()->(n)"
+
+
+class ObservedReports(TVAReport):
+    """`TVAReport` with `known=(reports, their logp)`, computed by a quicker route.
+
+    Any other value gets the general log-probability.
+    """
+
+    rv_op = _ObservedReportsRV()
+
+
+@_logprob.register(_ObservedReportsRV)  # type: ignore[untyped-decorator]
+def _observed_logp(_op: Any, values: Any, _rng: Any, _size: Any, *inputs: Any, **_: Any) -> Tensor:
+    (value,), (*parameters, reports, known_logp) = values, inputs
+    is_constant = isinstance(value, Constant) and isinstance(reports, Constant)
+    if is_constant and np.array_equal(value.data, reports.data):
+        return known_logp
+    return TVAReport.logp(value, *parameters)

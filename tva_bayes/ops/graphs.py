@@ -1,0 +1,88 @@
+"""`report_logp` and `encoding_probability` for tensors, with the arguments of the NumPy ones."""
+
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.compile.builders import OpFromGraph
+
+from tva_bayes.errors import InputError
+from tva_bayes.ops.kernels import BatchRows, ReportLogp
+from tva_bayes.race.displays import MOST_ITEMS
+from tva_bayes.race.rows import DISTRACTOR, HIT, MISSED
+from tva_bayes.race.thresholds import family_code
+
+type Tensor = Any
+
+
+def _table(values: Tensor, core_axes: int, batch: Tensor) -> tuple[Tensor, Tensor]:
+    """`values` with its leading axes flattened, and the row that each trial uses."""
+    leading = tuple(values.shape)[: values.ndim - core_axes]
+    table = values.reshape((-1, *tuple(values.shape)[values.ndim - core_axes :]))
+    row = pt.arange(table.shape[0]).reshape(leading)
+    return table, pt.broadcast_to(row, batch).ravel()
+
+
+def report_logp(
+    *,
+    rates: Tensor,
+    distractor: Tensor = False,
+    reported: Tensor,
+    exposure: Tensor,
+    m: Tensor,
+    mu0: Tensor,
+    sigma0: Tensor = 0.0,
+    threshold: str | Tensor = "gaussian",
+) -> Tensor:
+    """The log-probability of each report, differentiable in rates, m, mu0, sigma0 and exposure."""
+    rates, m = pt.as_tensor(rates), pt.as_tensor(m)
+    if (rates.type.shape[-1] or 0) > MOST_ITEMS:
+        raise InputError(f"A display can have at most {MOST_ITEMS} items.")
+    # Only exposure − mu0 matters, and this way the exposure may be a parameter too.
+    lag = pt.as_tensor(mu0).astype("float64") - pt.as_tensor(exposure).astype("float64")
+    lag, sigma0 = pt.broadcast_arrays(lag, pt.as_tensor(sigma0))
+    roles = pt.atleast_1d(pt.where(reported, HIT, pt.where(distractor, DISTRACTOR, MISSED)))
+    shapes = [tuple(values.shape)[:-1] for values in (rates, m, roles)]
+    batch = pt.broadcast_shape(*shapes, tuple(lag.shape), arrays_are_shapes=True)
+
+    (rates, rate_row), (m, m_row) = _table(rates, 1, batch), _table(m, 1, batch)
+    lag, lag_row = _table(lag, 0, batch)
+    roles = pt.broadcast_to(roles, (*batch, rates.shape[1])).reshape((-1, rates.shape[1]))
+    rows = BatchRows()(
+        roles,
+        pt.stack([rate_row, m_row, lag_row], axis=1),
+        pt.zeros(roles.shape[0]),
+        pt.stack([rates.shape[0], m.shape[0], lag.shape[0], m.shape[1]]),
+    )
+    family = family_code(threshold) if isinstance(threshold, str) else threshold.ravel()
+    logp, _ = ReportLogp()(family, rates, m, lag, sigma0.ravel(), *rows)
+    return logp.reshape(batch)
+
+
+class EncodingProbability(OpFromGraph):  # type: ignore[misc]
+    """(rates, exposure, m, mu0, sigma0) → p_E. Its value and gradient come from the kernels."""
+
+
+def encoding_probability(
+    *,
+    rates: Tensor,
+    exposure: Tensor,
+    m: Tensor,
+    mu0: Tensor,
+    sigma0: Tensor = 0.0,
+    threshold: str = "gaussian",
+) -> Tensor:
+    """p_E, the probability that each item is stored, differentiable in every argument."""
+    given = [pt.as_tensor(values).astype("float64") for values in (rates, exposure, m, mu0, sigma0)]
+    inputs = rates, exposure, m, mu0, sigma0 = [values.type() for values in given]
+    # An item is stored when it would be reported as the only target among distractors.
+    logp = report_logp(
+        rates=rates[..., None, :],
+        distractor=True,
+        reported=pt.eye(rates.shape[-1], dtype="bool"),
+        exposure=exposure[..., None],
+        m=m[..., None, :],
+        mu0=mu0[..., None],
+        sigma0=sigma0[..., None],
+        threshold=threshold,
+    )
+    return EncodingProbability(inputs, [pt.exp(logp)], inline=True)(*given)

@@ -1,0 +1,1 @@
+"""The mathematics of the race, in NumPy and Numba. Rates are in Hz and times in ms."""

@@ -1,0 +1,138 @@
+"""The log-probability of every trial and its gradient: the kernels that everything else calls."""
+
+import math
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from tva_bayes.race import closed_form as sums
+from tva_bayes.race.closed_form import Shape, closed_form
+from tva_bayes.race.compiling import array, entry_point, kernel
+from tva_bayes.race.integral import integral, workspace_lanes
+from tva_bayes.race.lanes import WIDTH, as_table, everywhere, lane, splat, with_lane
+from tva_bayes.race.rows import Floats, Integers, Rows
+
+_PER_MS = 1e-3
+
+_TABLES = (*[array(numba.float64, 2)] * 2, *[array(numba.float64, 1)] * 2)
+_SOURCE, _SLOT = array(numba.uint32, 3), array(numba.int64, 1)
+_ROWS = (array(numba.int64, 2), _SOURCE, array(numba.float64, 2), _SLOT, array(numba.int64, 1))
+
+
+@kernel
+def _join(rates: Floats, m: Floats, mu0: Floats, spread: Floats) -> Floats:
+    joined = np.empty(rates.size + m.size + 2 * mu0.size + 1)
+    for i in range(rates.size):
+        joined[i] = rates.flat[i] * _PER_MS
+    for i in range(m.size):
+        joined[rates.size + i] = m.flat[i]
+    for i in range(mu0.size):
+        joined[rates.size + m.size + i] = mu0[i]
+        joined[rates.size + m.size + mu0.size + i] = spread[i]
+    joined[-1] = 0.0
+    return joined
+
+
+@kernel
+def _aligned(count: int) -> Floats:
+    """Room for `count` lanes that do not straddle cache lines."""
+    memory = np.empty((count + 1) * WIDTH)
+    return memory[np.int64(memory.ctypes.data) // -8 % WIDTH :]
+
+
+@kernel
+def _fill_batches(
+    family: int, parameters: Floats, rows: Rows, logp: Floats, jacobian: Floats, workspace: Floats
+) -> None:
+    fields, capacities = rows.source.shape[1], rows.sizes[1]
+    inputs, row_inputs, row_gradient = as_table(workspace, 0), np.empty(fields), np.empty(fields)
+    for batch in range(len(rows.counts)):
+        hits, distractors = rows.counts[batch, 0], rows.counts[batch, 1]
+        shape = Shape(hits, distractors, fields - capacities - 2, capacities)
+        for field in range(fields):
+            values = splat(0.0)
+            for i in range(WIDTH):
+                values = with_lane(values, i, parameters[rows.source[batch, field, i]])
+            inputs[field] = values
+        exposure, result = as_table(rows.exposure, 0)[batch], splat(math.nan)
+        if max(hits, distractors) <= sums.LARGEST_SET and hits + distractors <= sums.LARGEST_SUM:
+            gradient = as_table(jacobian, batch * fields)
+            result = closed_form(shape, family, exposure, inputs, gradient, workspace, fields)
+        as_table(logp, 0)[batch] = result
+        if everywhere(result < math.inf):
+            continue
+        for i in range(rows.counts[batch, 2]):
+            if math.isnan(lane(result, i)):
+                for field in range(fields):
+                    row_inputs[field] = lane(inputs[field], i)
+                logp[batch * WIDTH + i] = integral(
+                    shape, family, lane(exposure, i), row_inputs, row_gradient, workspace, fields
+                )
+                for field in range(fields):
+                    jacobian[batch, field, i] = row_gradient[field]
+
+
+@entry_point(array(numba.int64, 1), *_TABLES, *_ROWS)
+def log_likelihood(
+    family: Integers,
+    rates: Floats,
+    m: Floats,
+    mu0: Floats,
+    spread: Floats,
+    counts: Integers,
+    source: NDArray[np.uint32],
+    exposure: Floats,
+    slot: Integers,
+    sizes: Integers,
+) -> tuple[Floats, Floats]:
+    """Each trial's log-probability, and each row's derivatives for `pull_back`.
+
+    Takes the threshold's `family_code`, the tables rates(·, location), m(·, K), mu0(·) and
+    spread(·), then the fields of `Rows`.
+    """
+    if rates.size + m.size + 2 * mu0.size + 1 != sizes[0] or spread.size != mu0.size:
+        raise ValueError("The parameter tables do not have the sizes that the rows refer to.")
+    fields = source.shape[1]
+    largest = Shape(0, 0, fields - sizes[1] - 2, sizes[1])
+    workspace = _aligned(fields + max(sums.WORKSPACE_LANES, workspace_lanes(largest)))
+    row_logp, jacobian = np.empty(exposure.size), np.empty(source.shape)
+    rows = Rows(counts, source, exposure, slot, sizes)
+    _fill_batches(family[0], _join(rates, m, mu0, spread), rows, row_logp, jacobian, workspace)
+    logp = np.empty(len(slot))
+    for trial in range(len(slot)):
+        logp[trial] = row_logp[slot[trial]]
+    return logp, jacobian
+
+
+@entry_point(array(numba.float64, 1), array(numba.float64, 3), *_TABLES[:3], _SOURCE, _SLOT)
+def pull_back(
+    weight: Floats,
+    jacobian: Floats,
+    rates: Floats,
+    m: Floats,
+    mu0: Floats,
+    source: NDArray[np.uint32],
+    slot: Integers,
+) -> Any:
+    """The gradient of Σ weight·logp in the four tables, whose shapes the middle arguments give."""
+    row_weight = np.zeros(len(source) * WIDTH)
+    for trial in range(len(slot)):
+        row_weight[slot[trial]] += weight[trial]
+    first_mu0 = rates.size + m.size
+    gradient = np.zeros(first_mu0 + 2 * mu0.size + 1)
+    for batch in range(len(source)):
+        for i in range(WIDTH):
+            share = row_weight[batch * WIDTH + i]
+            if share != 0:  # Spare lanes can hold anything.
+                for field in range(source.shape[1]):
+                    gradient[source[batch, field, i]] += share * jacobian[batch, field, i]
+    for i in range(rates.size):
+        gradient[i] *= _PER_MS
+    return (
+        gradient[: rates.size].reshape(rates.shape),
+        gradient[rates.size : first_mu0].reshape(m.shape),
+        gradient[first_mu0 : first_mu0 + mu0.size],
+        gradient[first_mu0 + mu0.size : -1],
+    )

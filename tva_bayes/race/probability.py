@@ -1,0 +1,78 @@
+"""Report and encoding probabilities, NumPy in and out.
+
+Items lie on the last axis and leading axes broadcast. A rate (Hz) of 0 is an empty location, and
+m[k] = P(K = k) from k = 0. The threshold (ms) is Gaussian with mean `mu0` and standard deviation
+`sigma0`, so `sigma0 = 0` makes it constant. With `threshold="exponential"` it is `mu0` plus an
+exponential delay whose mean is `sigma0`.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tva_bayes.race.displays import Displays, check_displays
+from tva_bayes.race.likelihood import log_likelihood
+from tva_bayes.race.rows import Floats, Integers, batch_rows, roles_of
+from tva_bayes.race.thresholds import family_code
+
+_ROWS_AT_ONCE = 8192
+
+
+def _logp(family: Integers, displays: Displays, roles: NDArray[np.int8], display: ArrayLike) -> Floats:
+    """The log-probability of each row of `roles`, which belongs to the given flat display."""
+    count, index = len(displays.m), np.column_stack([display] * 3)
+    sizes = np.array([count, count, count, displays.m.shape[1]])
+    rows = batch_rows(roles, index, displays.exposure[index[:, 0]], sizes)
+    tables = displays.rates, displays.m, displays.mu0, displays.sigma0
+    return np.minimum(log_likelihood(family, *tables, *rows)[0], 0)  # Rounding can pass 0.
+
+
+def report_logp(
+    *,
+    rates: ArrayLike,
+    distractor: ArrayLike = False,
+    reported: ArrayLike,
+    exposure: ArrayLike,
+    m: ArrayLike,
+    mu0: ArrayLike,
+    sigma0: ArrayLike = 0.0,
+    threshold: str = "gaussian",
+) -> Floats:
+    """The log-probability that exactly the `reported` targets are stored (Appendices D and E).
+
+    Any distractors may be stored too. An impossible report gives −∞.
+    """
+    family = family_code(threshold)
+    displays = check_displays(rates, distractor, reported, m, exposure, mu0, sigma0)
+    parts = [np.empty(0)]
+    for chunk in displays.chunks(_ROWS_AT_ONCE):
+        shown = chunk.rates > 0
+        roles = roles_of(shown, chunk.distractor, chunk.reported & shown)
+        logp = _logp(family, chunk, roles, np.arange(len(roles)))
+        parts.append(np.where((chunk.reported & ~shown).any(axis=1), -np.inf, logp))
+    return np.concatenate(parts).reshape(displays.exposure.shape)[()]
+
+
+def encoding_probability(
+    *,
+    rates: ArrayLike,
+    exposure: ArrayLike,
+    m: ArrayLike,
+    mu0: ArrayLike,
+    sigma0: ArrayLike = 0.0,
+    threshold: str = "gaussian",
+) -> Floats:
+    """p_E, the probability that each item is stored (eqs. 3, 4, 8, 11 and 12)."""
+    family = family_code(threshold)
+    displays = check_displays(rates, False, False, m, exposure, mu0, sigma0)
+    locations = displays.rates.shape[-1]
+    parts = [np.empty((0, locations))]
+    for chunk in displays.chunks(max(1, _ROWS_AT_ONCE // max(1, locations))):
+        # An item is stored when it would be reported as the only target among distractors.
+        shown = chunk.rates > 0
+        display, item = np.nonzero(shown)
+        itself = item[:, None] == np.arange(locations)
+        stored = np.zeros(shown.shape)
+        roles = roles_of(shown[display], ~itself, itself)
+        stored[shown] = np.exp(_logp(family, chunk, roles, display))
+        parts.append(stored)
+    return np.concatenate(parts).reshape(displays.rates.shape)
