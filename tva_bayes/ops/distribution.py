@@ -8,11 +8,14 @@ import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.logprob.abstract import _logprob
 from pytensor.graph import Constant
+from pytensor.link.numba.dispatch.basic import numba_njit
+from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from pytensor.tensor.random.op import RandomVariable
 
 from tva_bayes.ops.graphs import Tensor, report_logp
+from tva_bayes.ops.kernels import DIGEST
 from tva_bayes.race.displays import M_TOLERANCE
-from tva_bayes.race.simulator import simulate_reports
+from tva_bayes.race.simulator import run_trial, simulate_reports
 from tva_bayes.race.thresholds import FAMILIES, family_code
 
 
@@ -36,6 +39,23 @@ class TVAReportRV(RandomVariable):  # type: ignore[misc]
             threshold=list(FAMILIES)[np.ravel(family)[0]],
             seed=rng,
         ).astype(self.dtype)
+
+
+@numba_core_rv_funcify.register(TVAReportRV)  # type: ignore[untyped-decorator]
+def _compile_draw(_op: TVAReportRV, _node: Any) -> tuple[Any, int]:
+    def draw(rng: np.random.Generator, *given: Any) -> Any:
+        rates, distractor, exposure, m, mu0, sigma0, family = given[:7]
+        if not (rates.min() >= 0 and m.min() >= 0 and sigma0 >= 0 and np.isfinite(exposure - mu0)):
+            raise ValueError("rates, m and sigma0 must not be negative, and none can be NaN.")
+        if abs(m.sum() - 1) > M_TOLERANCE:
+            raise ValueError("m must sum to 1, with m[k] = P(K = k) from k = 0.")
+        if len(distractor) != len(rates):
+            raise ValueError("rates and distractor need one value for each item.")
+        reported = np.empty(len(rates), np.int64)
+        run_trial(rng, rates, distractor, exposure, m, mu0, sigma0, family, reported)
+        return reported
+
+    return numba_njit(draw), int(DIGEST, 16)
 
 
 class TVAReport(pm.Discrete):  # type: ignore[misc]

@@ -1,5 +1,6 @@
 """`report_logp` and `encoding_probability` for tensors, with the arguments of the NumPy ones."""
 
+import math
 from typing import Any
 
 import pytensor.tensor as pt
@@ -14,12 +15,12 @@ from tva_bayes.race.thresholds import family_code
 type Tensor = Any
 
 
-def _table(values: Tensor, core_axes: int, batch: Tensor) -> tuple[Tensor, Tensor]:
-    """`values` with its leading axes flattened, and the row that each trial uses."""
-    leading = tuple(values.shape)[: values.ndim - core_axes]
-    table = values.reshape((-1, *tuple(values.shape)[values.ndim - core_axes :]))
-    row = pt.arange(table.shape[0]).reshape(leading)
-    return table, pt.broadcast_to(row, batch).ravel()
+def _table(values: Tensor, core_axes: int) -> tuple[Tensor, Tensor]:
+    """`values` with its leading axes flattened, and row numbers in the shape of those axes."""
+    shape = [known or values.shape[axis] for axis, known in enumerate(values.type.shape)]
+    leading, core = shape[: values.ndim - core_axes], shape[values.ndim - core_axes :]
+    rows = math.prod(leading)
+    return values.reshape((rows, *core)), pt.arange(rows, dtype="int64").reshape(leading)
 
 
 def report_logp(
@@ -40,22 +41,19 @@ def report_logp(
     # Only exposure − mu0 matters, and this way the exposure may be a parameter too.
     lag = pt.as_tensor(mu0).astype("float64") - pt.as_tensor(exposure).astype("float64")
     lag, sigma0 = pt.broadcast_arrays(lag, pt.as_tensor(sigma0))
-    roles = pt.atleast_1d(pt.where(reported, HIT, pt.where(distractor, DISTRACTOR, MISSED)))
-    shapes = [tuple(values.shape)[:-1] for values in (rates, m, roles)]
-    batch = pt.broadcast_shape(*shapes, tuple(lag.shape), arrays_are_shapes=True)
-
-    (rates, rate_row), (m, m_row) = _table(rates, 1, batch), _table(m, 1, batch)
-    lag, lag_row = _table(lag, 0, batch)
-    roles = pt.broadcast_to(roles, (*batch, rates.shape[1])).reshape((-1, rates.shape[1]))
+    roles = pt.where(reported, HIT, pt.where(distractor, DISTRACTOR, MISSED))
+    (rates, rate_row), (m, m_row), (lag, lag_row) = _table(rates, 1), _table(m, 1), _table(lag, 0)
+    roles, role_row = _table(roles + pt.zeros(rates.shape[1:], "int8"), 1)
+    *index, role_row = pt.broadcast_arrays(rate_row, m_row, lag_row, role_row)
     rows = BatchRows()(
-        roles,
-        pt.stack([rate_row, m_row, lag_row], axis=1),
-        pt.zeros(roles.shape[0]),
+        roles[role_row.ravel()],
+        pt.stack([row.ravel() for row in index], axis=1),
+        pt.zeros(role_row.size),
         pt.stack([rates.shape[0], m.shape[0], lag.shape[0], m.shape[1]]),
     )
     family = family_code(threshold) if isinstance(threshold, str) else threshold.ravel()
     logp, _ = ReportLogp()(family, rates, m, lag, sigma0.ravel(), *rows)
-    return logp.reshape(batch)
+    return logp.reshape(role_row.shape)
 
 
 class EncodingProbability(OpFromGraph):  # type: ignore[misc]

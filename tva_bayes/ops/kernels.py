@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pytensor.tensor as pt
-from numba import types
 from numba.extending import overload
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op
@@ -16,7 +15,7 @@ from tva_bayes.race.compiling import KERNEL_DIGEST, EntryPoint, source_digest
 from tva_bayes.race.likelihood import log_likelihood, pull_back
 from tva_bayes.race.rows import batch_rows
 
-_DIGEST = KERNEL_DIGEST + source_digest(Path(__file__).parent)
+DIGEST = KERNEL_DIGEST + source_digest(Path(__file__).parent)
 
 
 class KernelOp(Op):  # type: ignore[misc]
@@ -96,11 +95,14 @@ def _contiguous(arrays: Any) -> Any:
 @overload(_contiguous)  # type: ignore[untyped-decorator]
 def _compile_contiguous(arrays: Any) -> Any:
     """Kernels take C-ordered arrays, which are usually what PyTensor already has."""
-    if all(isinstance(array, types.Array) and array.layout == "C" for array in arrays):
-        return lambda arrays: arrays
-    if arrays[0].layout == "C":
-        return lambda arrays: arrays[:1] + _contiguous(arrays[1:])
-    return lambda arrays: (np.ascontiguousarray(arrays[0]),) + _contiguous(arrays[1:])  # noqa: RUF005
+
+    def unchanged(arrays: Any) -> Any:
+        return arrays
+
+    def one_by_one(arrays: Any) -> Any:
+        return (np.ascontiguousarray(arrays[0]),) + _contiguous(arrays[1:])  # noqa: RUF005
+
+    return unchanged if all(array.layout == "C" for array in arrays) else one_by_one
 
 
 @register_funcify_and_cache_key(KernelOp)  # type: ignore[untyped-decorator]
@@ -110,4 +112,4 @@ def _compile(op: KernelOp, node: Apply | None = None, **_: Any) -> tuple[Any, st
     def run_kernel(*arrays: Any) -> Any:
         return kernel(_contiguous(arrays))
 
-    return numba_njit(run_kernel), f"tva_bayes_{type(op).__name__}_{_DIGEST}"
+    return numba_njit(run_kernel), f"tva_bayes_{type(op).__name__}_{DIGEST}"

@@ -11,6 +11,7 @@ from tva_bayes.errors import InputError
 
 MOST_ITEMS = 20
 M_TOLERANCE = 1e-4  # Published histograms are rounded.
+ROWS_AT_ONCE = 2048
 
 
 class Displays(NamedTuple):
@@ -30,7 +31,8 @@ class Displays(NamedTuple):
         for start in range(0, math.prod(shape), size):
             flat = np.arange(start, min(start + size, math.prod(shape)))
             index = np.unravel_index(flat, shape) if shape else np.newaxis
-            yield Displays(*(np.ascontiguousarray(values[index]) for values in self))
+            parts: list[Any] = [np.ascontiguousarray(values[index]) for values in self]
+            yield Displays(*parts)
 
 
 def _numbers(name: str, values: ArrayLike, signed: bool = False) -> NDArray[np.float64]:

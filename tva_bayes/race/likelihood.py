@@ -12,9 +12,7 @@ from tva_bayes.race.closed_form import Shape, closed_form
 from tva_bayes.race.compiling import array, entry_point, kernel
 from tva_bayes.race.integral import integral, workspace_lanes
 from tva_bayes.race.lanes import WIDTH, as_table, everywhere, lane, splat, with_lane
-from tva_bayes.race.rows import Floats, Integers, Rows
-
-_PER_MS = 1e-3
+from tva_bayes.race.rows import PER_MS, Floats, Integers, Rows
 
 _TABLES = (*[array(numba.float64, 2)] * 2, *[array(numba.float64, 1)] * 2)
 _SOURCE, _SLOT = array(numba.uint32, 3), array(numba.int64, 1)
@@ -25,7 +23,7 @@ _ROWS = (array(numba.int64, 2), _SOURCE, array(numba.float64, 2), _SLOT, array(n
 def _join(rates: Floats, m: Floats, mu0: Floats, spread: Floats) -> Floats:
     joined = np.empty(rates.size + m.size + 2 * mu0.size + 1)
     for i in range(rates.size):
-        joined[i] = rates.flat[i] * _PER_MS
+        joined[i] = rates.flat[i] * PER_MS
     for i in range(m.size):
         joined[rates.size + i] = m.flat[i]
     for i in range(mu0.size):
@@ -129,7 +127,7 @@ def pull_back(
                 for field in range(source.shape[1]):
                     gradient[source[batch, field, i]] += share * jacobian[batch, field, i]
     for i in range(rates.size):
-        gradient[i] *= _PER_MS
+        gradient[i] *= PER_MS
     return (
         gradient[: rates.size].reshape(rates.shape),
         gradient[rates.size : first_mu0].reshape(m.shape),

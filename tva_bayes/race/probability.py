@@ -1,4 +1,4 @@
-"""Report and encoding probabilities, NumPy in and out.
+"""Report, encoding and score probabilities, NumPy in and out.
 
 Items lie on the last axis and leading axes broadcast. A rate (Hz) of 0 is an empty location, and
 m[k] = P(K = k) from k = 0. The threshold (ms) is Gaussian with mean `mu0` and standard deviation
@@ -9,21 +9,23 @@ exponential delay whose mean is `sigma0`.
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tva_bayes.race.displays import Displays, check_displays
+from tva_bayes.race.displays import ROWS_AT_ONCE, Displays, check_displays
 from tva_bayes.race.likelihood import log_likelihood
 from tva_bayes.race.rows import Floats, Integers, batch_rows, roles_of
+from tva_bayes.race.scores import score_probabilities
 from tva_bayes.race.thresholds import family_code
 
-_ROWS_AT_ONCE = 8192
 
-
-def _logp(family: Integers, displays: Displays, roles: NDArray[np.int8], display: ArrayLike) -> Floats:
+def _logp(
+    family: Integers, displays: Displays, roles: NDArray[np.int8], display: ArrayLike
+) -> Floats:
     """The log-probability of each row of `roles`, which belongs to the given flat display."""
     count, index = len(displays.m), np.column_stack([display] * 3)
     sizes = np.array([count, count, count, displays.m.shape[1]])
     rows = batch_rows(roles, index, displays.exposure[index[:, 0]], sizes)
     tables = displays.rates, displays.m, displays.mu0, displays.sigma0
-    return np.minimum(log_likelihood(family, *tables, *rows)[0], 0)  # Rounding can pass 0.
+    logp: Floats = log_likelihood(family, *tables, *rows)[0]
+    return np.minimum(logp, 0)  # Rounding can pass 0.
 
 
 def report_logp(
@@ -44,7 +46,7 @@ def report_logp(
     family = family_code(threshold)
     displays = check_displays(rates, distractor, reported, m, exposure, mu0, sigma0)
     parts = [np.empty(0)]
-    for chunk in displays.chunks(_ROWS_AT_ONCE):
+    for chunk in displays.chunks(ROWS_AT_ONCE):
         shown = chunk.rates > 0
         roles = roles_of(shown, chunk.distractor, chunk.reported & shown)
         logp = _logp(family, chunk, roles, np.arange(len(roles)))
@@ -66,7 +68,7 @@ def encoding_probability(
     displays = check_displays(rates, False, False, m, exposure, mu0, sigma0)
     locations = displays.rates.shape[-1]
     parts = [np.empty((0, locations))]
-    for chunk in displays.chunks(max(1, _ROWS_AT_ONCE // max(1, locations))):
+    for chunk in displays.chunks(max(1, ROWS_AT_ONCE // max(1, locations))):
         # An item is stored when it would be reported as the only target among distractors.
         shown = chunk.rates > 0
         display, item = np.nonzero(shown)
@@ -76,3 +78,26 @@ def encoding_probability(
         stored[shown] = np.exp(_logp(family, chunk, roles, display))
         parts.append(stored)
     return np.concatenate(parts).reshape(displays.rates.shape)
+
+
+def score_distribution(
+    *,
+    rates: ArrayLike,
+    distractor: ArrayLike = False,
+    exposure: ArrayLike,
+    m: ArrayLike,
+    mu0: ArrayLike,
+    sigma0: ArrayLike = 0.0,
+    threshold: str = "gaussian",
+) -> Floats:
+    """The probability of reporting 0, 1, …, n targets, on the last axis, for n locations."""
+    (family,) = family_code(threshold)
+    displays = check_displays(rates, distractor, False, m, exposure, mu0, sigma0)
+    scores = displays.rates.shape[-1] + 1
+    parts = [np.empty((0, scores))]
+    for chunk in displays.chunks(ROWS_AT_ONCE):
+        lead = chunk.exposure - chunk.mu0
+        parts.append(
+            score_probabilities(family, chunk.rates, chunk.distractor, chunk.m, lead, chunk.sigma0)
+        )
+    return np.concatenate(parts).reshape((*displays.exposure.shape, scores))

@@ -13,6 +13,7 @@ from tva_bayes.race.lanes import WIDTH
 type Floats = NDArray[np.float64]
 type Integers = NDArray[np.int64]
 
+PER_MS = 1e-3  # Kernels take rates per ms.
 
 EMPTY, HIT, DISTRACTOR, MISSED = range(4)
 """The role of a location in a trial."""
@@ -32,7 +33,11 @@ class Rows(NamedTuple):
     sizes: Integers  # The number of parameters, and of capacities.
 
 
-@entry_point(*(array(dtype, 2) for dtype in [numba.int8, numba.int64]), array(numba.float64, 1), array(numba.int64, 1))
+@entry_point(
+    *(array(dtype, 2) for dtype in [numba.int8, numba.int64]),
+    array(numba.float64, 1),
+    array(numba.int64, 1),
+)
 def batch_rows(
     roles: NDArray[np.int8], index: Integers, exposure: Floats, table_sizes: Integers
 ) -> tuple[Integers, NDArray[np.uint32], Floats, Integers, Integers]:

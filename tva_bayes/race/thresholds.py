@@ -12,7 +12,17 @@ from numpy.typing import NDArray
 
 from tva_bayes.errors import unknown
 from tva_bayes.race.compiling import kernel
-from tva_bayes.race.lanes import Lanes, at_least, at_most, everywhere, lane, magnitude, polynomial, splat, where
+from tva_bayes.race.lanes import (
+    Lanes,
+    at_least,
+    at_most,
+    everywhere,
+    lane,
+    magnitude,
+    polynomial,
+    splat,
+    where,
+)
 from tva_bayes.race.special import exp, exp_and_expm1, scaled_normal_tail
 
 GAUSSIAN, EXPONENTIAL = 0, 1

@@ -1,0 +1,166 @@
+"""The state of the race at eight times at once, and the panels of time that cover it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tva_bayes.race.closed_form import Shape
+from tva_bayes.race.compiling import kernel
+from tva_bayes.race.lanes import WIDTH, Lanes, LaneTable, as_table, lane, splat
+from tva_bayes.race.special import exp_and_expm1, log
+from tva_bayes.race.thresholds import density_and_survival, landmarks
+
+GROUPS = 3
+MOST_PANELS = 160
+
+
+def _rule() -> NDArray[np.float64]:
+    """Nodes and weights on [0, 1], then weights for the two highest Legendre coefficients."""
+    count = GROUPS * WIDTH
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    highest = np.polynomial.legendre.legvander(nodes, count - 1)[:, -2:].T
+    return np.stack([(nodes + 1) / 2, weights / 2, *(count * highest * weights)])
+
+
+RULE = _rule()
+
+
+class Row(NamedTuple):
+    shape: Shape
+    family: int
+    lead: float
+    spread: float  # 0 for a constant threshold.
+    missed_rate: float
+    inputs: NDArray[np.float64]
+    room: NDArray[np.float64]  # P(K ≥ hits + j), by the number j of stored distractors.
+    full: NDArray[np.float64]  # P(K = hits + j)
+    pending: LaneTable  # By item: the chance that it has not finished.
+    finished: LaneTable
+    count: LaneTable  # [i·stride + j]: the chance that j of the first i distractors finished,
+    flux: LaneTable  # and the rate at which another of them then does.
+    stride: int
+
+
+class Nodes(NamedTuple):
+    time: Lanes
+    z: Lanes
+    log_density: Lanes  # Both include the factor for the hits and the missed targets.
+    log_survival: Lanes
+    a: Lanes  # A and B without that factor.
+    b: Lanes
+    full: Lanes  # The chance that memory is exactly full.
+
+
+@kernel
+def row_lanes(items: int) -> int:
+    """The workspace that `new_row` takes."""
+    return 2 * items + 2 * (items + 1) ** 2
+
+
+@kernel
+def new_row(
+    shape: Shape,
+    family: int,
+    lead: float,
+    spread: float,
+    inputs: NDArray[np.float64],
+    workspace: NDArray[np.float64],
+    offset: int,
+) -> Row:
+    items, stride = shape.items, shape.distractors + 1
+    missed_rate = 0.0
+    for item in range(shape.hits + shape.distractors, items):
+        missed_rate += inputs[item]
+    room, full = np.zeros(stride), np.zeros(stride)
+    for spare in range(shape.capacities - shape.hits):
+        mass = inputs[items + shape.hits + spare]
+        for j in range(min(stride, spare + 1)):
+            room[j] += mass
+            full[j] += mass if j == spare else 0.0
+    return Row(
+        shape,
+        family,
+        lead,
+        0.0 if spread < 1e-13 * abs(lead) else spread,
+        missed_rate,
+        inputs,
+        room,
+        full,
+        as_table(workspace, offset),
+        as_table(workspace, offset + items),
+        as_table(workspace, offset + 2 * items),
+        as_table(workspace, offset + 2 * items + stride * stride),
+        stride,
+    )
+
+
+@kernel
+def _count_distractors(row: Row) -> None:
+    """The Poisson-binomial recursion, which replaces the sum over subsets of distractors."""
+    row.count[0], row.flux[0] = splat(1.0), splat(0.0)
+    for i in range(row.shape.distractors):
+        item, old, new = row.shape.hits + i, i * row.stride, (i + 1) * row.stride
+        pending, finished = row.pending[item], row.finished[item]
+        row.count[new] = row.flux[new] = splat(0.0)
+        for j in range(i + 1):
+            count, flux = row.count[old + j], row.flux[old + j]
+            row.count[new + j] += pending * count
+            row.flux[new + j] += pending * (flux + row.inputs[item] * count)
+            row.count[new + j + 1], row.flux[new + j + 1] = finished * count, finished * flux
+
+
+@kernel
+def evaluate(row: Row, start: float, width: float, position: Lanes) -> Nodes:
+    """The integrand on a panel. One of width 0 stands for a constant threshold's point mass."""
+    time = start + width * position
+    product, log_product = splat(1.0), -row.missed_rate * time
+    for item in range(row.shape.hits + row.shape.distractors):
+        row.pending[item], change = exp_and_expm1(-row.inputs[item] * time)
+        row.finished[item] = -change
+        if item < row.shape.hits:
+            if lane(product, 0) * -lane(change, 0) < 1e-200:
+                product, log_product = splat(1.0), log_product + log(product)
+            product *= -change
+    log_product += log(product)
+
+    _count_distractors(row)
+    a = full = flux = splat(0.0)
+    last = row.shape.distractors * row.stride
+    for j in range(row.shape.distractors + 1):
+        a += row.room[j] * row.count[last + j]
+        full += row.full[j] * row.count[last + j]
+        flux += row.full[j] * row.flux[last + j]
+
+    z, log_density, log_survival = splat(0.0), splat(-math.inf), splat(-math.inf)
+    if width == 0:
+        log_density = log_product
+    elif row.spread == 0:
+        log_survival = log_product + math.log(width)
+    else:
+        z = ((row.lead - start) - width * position) / row.spread
+        density, factor, exponent = density_and_survival(row.family, z)
+        log_density = log_product + density + math.log(width / row.spread)
+        log_survival = log_product + exponent + log(factor * width)
+    return Nodes(time, z, log_density, log_survival, a, row.missed_rate * full + flux, full)
+
+
+@kernel
+def first_panels(row: Row, total_rate: float, panels: NDArray[np.float64]) -> int:
+    """Panels that widen from 0 as the race slows, and that break at the threshold's features."""
+    count, start = 0, 0.0
+    rise = peak = end = row.lead
+    if row.spread > 0:
+        rise, peak, end = landmarks(row.family, row.lead, row.spread, row.shape.hits)
+    elif row.lead > 0:
+        panels[0, 0], panels[0, 1], count = row.lead, 0.0, 1
+    while start < end and count < MOST_PANELS:
+        stop = min(end, max(5 * start, 12 / total_rate))
+        if start < peak < stop and peak > row.spread:
+            stop = peak
+        if start < rise < stop:
+            stop = rise
+        panels[count, 0], panels[count, 1] = start, stop - start
+        count, start = count + 1, stop
+    return count

@@ -1,0 +1,89 @@
+"""The distribution of the score: the positive integral, summed over reports of each size.
+
+Targets are counted by the recursion that counts distractors, so no subset is ever listed.
+"""
+
+import math
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from tva_bayes.race.closed_form import Shape
+from tva_bayes.race.compiling import array, entry_point, kernel
+from tva_bayes.race.displays import MOST_ITEMS
+from tva_bayes.race.integrand import (
+    GROUPS,
+    MOST_PANELS,
+    RULE,
+    Row,
+    evaluate,
+    first_panels,
+    new_row,
+    row_lanes,
+)
+from tva_bayes.race.lanes import WIDTH, Lanes, as_table, splat, total
+from tva_bayes.race.rows import PER_MS, Floats
+from tva_bayes.race.special import exp
+from tva_bayes.race.thresholds import log_never_started
+
+
+@kernel
+def _add_nodes(
+    targets: Row, distractors: Row, m: Floats, on_a: Lanes, on_b: Lanes, scores: Floats
+) -> None:
+    """Add A and B at the nodes where both rows were last evaluated."""
+    shown, others = targets.shape.distractors, distractors.shape.distractors
+    for score in range(min(shown + 1, len(m))):
+        fits = mass = splat(0.0)
+        count = targets.count[shown * targets.stride + score]
+        flux = targets.flux[shown * targets.stride + score]
+        for j in range(len(m) - score):
+            leaving = splat(0.0)
+            if j <= others:
+                at = others * distractors.stride + j
+                fits += distractors.count[at]
+                leaving = flux * distractors.count[at] + count * distractors.flux[at]
+            mass += m[score + j] * (on_a * count * fits + on_b * leaving)
+        scores[score] += total(mass)
+
+
+_TABLE, _COLUMN = array(numba.float64, 2), array(numba.float64, 1)
+
+
+@entry_point(numba.int64, _TABLE, array(numba.boolean, 2), _TABLE, _COLUMN, _COLUMN)
+def score_probabilities(
+    family: int,
+    rates: Floats,
+    distractor: NDArray[np.bool_],
+    m: Floats,
+    lead: Floats,
+    spread: Floats,
+) -> Floats:
+    """P(score) for each display, which has at most `MOST_ITEMS` rates above 0."""
+    scores = np.zeros((len(rates), rates.shape[1] + 1))
+    room = row_lanes(MOST_ITEMS)
+    workspace, panels = np.empty(2 * room * WIDTH), np.empty((MOST_PANELS, 4))
+    by_kind, rule = np.empty((2, MOST_ITEMS)), as_table(RULE, 0)
+    for i in range(len(rates)):
+        shown, others, total_rate = 0, 0, 0.0
+        for item in range(rates.shape[1]):
+            rate = rates[i, item] * PER_MS
+            total_rate += rate
+            if rate > 0 and distractor[i, item]:
+                by_kind[1, others], others = rate, others + 1
+            elif rate > 0:
+                by_kind[0, shown], shown = rate, shown + 1
+        shapes = Shape(0, shown, shown, 0), Shape(0, others, others, 0)
+        targets = new_row(shapes[0], family, lead[i], spread[i], by_kind[0], workspace, 0)
+        distractors = new_row(shapes[1], family, lead[i], spread[i], by_kind[1], workspace, room)
+        scores[i, 0] = m[i].sum() * math.exp(log_never_started(family, lead[i], targets.spread))
+        for panel in range(first_panels(targets, total_rate, panels)):
+            start, width = panels[panel, 0], panels[panel, 1]
+            for group in range(GROUPS):
+                for row in targets, distractors:
+                    nodes = evaluate(row, start, width, rule[group])
+                on_a = rule[GROUPS + group] * exp(nodes.log_density)
+                on_b = rule[GROUPS + group] * exp(nodes.log_survival)
+                _add_nodes(targets, distractors, m[i], on_a, on_b, scores[i])
+    return scores
