@@ -1,0 +1,1 @@
+"""Sampling, maximum likelihood, diagnostics and saved fits."""

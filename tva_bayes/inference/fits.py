@@ -1,0 +1,136 @@
+"""A fit is a plain `xarray.DataTree`. `FitView` reads one, fresh or loaded alike.
+
+| Group | Holds |
+| --- | --- |
+| `trials` | the trials, as `read_trials` gives them |
+| `estimates` | each quantity by (unit, statistic), and each fixed effect by (effect, statistic) |
+| `posterior`, `sample_stats`, `observed_data` | from NUTS, as ArviZ expects them |
+| `maximum` | from maximum likelihood: the point and its covariance, in `Coordinates` |
+"""
+
+import functools
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tva_bayes.errors import InputError
+from tva_bayes.inference.compiled import Compiled
+from tva_bayes.inference.estimates import STATISTICS
+from tva_bayes.model.coordinates import Coordinates
+from tva_bayes.model.design import Design
+from tva_bayes.model.maths import NUMPY, Arrays
+from tva_bayes.model.specification import Model
+from tva_bayes.model.variables import raw_from_variables
+
+_SUFFIXES = ("", "_sd", "_lower", "_upper")
+_QUALITY = ("trials", "error_rate", "r_squared")
+_SCALARS = ("loglik", "parameters", "aic", "bic", "r_hat", "ess_bulk", "ess_tail", "divergences")
+
+
+def estimates_dataset(
+    summaries: Mapping[str, Any], unidentified: list[str], quality: pd.DataFrame
+) -> xr.Dataset:
+    """From (unit, statistic) arrays by column. What the design cannot tell becomes NaN."""
+    shown = {k: np.full_like(v, np.nan) if k in unidentified else v for k, v in summaries.items()}
+    effects = {name: shown.pop(name)[0] for name in list(shown) if " ~ " in name}
+    variables = {"value": (("quantity", "unit", "statistic"), np.stack(list(shown.values())))}
+    coords = {"quantity": list(shown), "statistic": list(STATISTICS)}
+    if effects:
+        variables["fixed_effect"] = ("effect", "statistic"), np.stack(list(effects.values()))
+        coords["effect"] = list(effects)
+    return xr.Dataset(variables | {k: ("unit", v.to_numpy()) for k, v in quality.items()}, coords)
+
+
+def posterior_draws(design: Design, posterior: xr.Dataset, count: int | None = None) -> Arrays:
+    """`raw` parameters, with draws on the first axis: all, or `count` evenly spaced ones."""
+    raw = raw_from_variables(design, {k: v.values for k, v in posterior.variables.items()})
+    total = posterior.sizes["chain"] * posterior.sizes["draw"]
+    chosen = slice(None) if count is None else np.linspace(0, total - 1, count).round().astype(int)
+    return {name: value.reshape(total, *value.shape[2:])[chosen] for name, value in raw.items()}
+
+
+class FitView:
+    """What the rest of the package needs from a fit."""
+
+    def __init__(self, tree: xr.DataTree) -> None:
+        if not isinstance(tree, xr.DataTree) or "format_version" not in tree.attrs:
+            raise InputError(f"Expected a fit from tva_bayes, not {type(tree).__name__}.")
+        self.tree = tree
+        self.method: str = tree.attrs["method"]
+        self.is_group = tree.attrs["kind"] == "group"
+        self.converged = bool(tree.attrs["converged"])
+        self.key: dict[str, str] = json.loads(tree.attrs["key"])
+        self.problems: list[str] = json.loads(tree.attrs["problems"])
+        self.notes: list[str] = json.loads(tree.attrs["notes"])
+        self.unidentified: list[str] = json.loads(tree.attrs["unidentified"])
+
+    @functools.cached_property
+    def model(self) -> Model:
+        return Model.from_dict(json.loads(self.tree.attrs["model"]))
+
+    @functools.cached_property
+    def trials(self) -> xr.Dataset:
+        return self.tree["trials"].to_dataset()
+
+    @functools.cached_property
+    def design(self) -> Design:
+        return Design(self.model, self.trials, group=self.is_group)
+
+    @functools.cached_property
+    def compiled(self) -> Compiled:
+        """With the coordinates that `sample_stats.unconstrained_draw` is in."""
+        compiled = Compiled(self.design)
+        if self.is_group:
+            compiled.data |= {
+                str(k): v.values for k, v in self.tree["recentring"].data_vars.items()
+            }
+        return compiled
+
+    def point(self) -> Arrays:
+        """The `raw` parameters at the maximum of the likelihood."""
+        x = self.tree["maximum"]["x"].values
+        return Coordinates(self.design).raw(x, self.design.own_tables.data, NUMPY)
+
+    def draws(self, count: int | None = None, seed: int = 0) -> Arrays:
+        """As `posterior_draws`, or from the normal approximation at a maximum of the likelihood."""
+        if self.method == "ml":
+            x, covariance = (self.tree["maximum"][name].values for name in ("x", "covariance"))
+            rng = np.random.default_rng(seed)
+            points = rng.multivariate_normal(
+                x, covariance, count or 4000, check_valid="ignore", method="eigh"
+            )
+            return Coordinates(self.design).raw(points, self.design.own_tables.data, NUMPY)
+        return posterior_draws(self.design, self.tree["posterior"].to_dataset(), count)
+
+    def table(self) -> pd.DataFrame:
+        """A row for each subject, and each condition that a formula tells apart."""
+        found, units = self.tree["estimates"], self.design.units
+        table: dict[str, Any] = dict(self.key) | {name: units[name].to_numpy() for name in units}
+        taken = {f"{q}{suffix}" for q in found["quantity"].values for suffix in _SUFFIXES}
+        taken |= {*_SCALARS, "converged", "problems", "notes", *_QUALITY}
+        table = {f"{name}_column" if name in taken else name: v for name, v in table.items()}
+        for quantity, values in zip(found["quantity"].values, found["value"].values, strict=True):
+            table |= {
+                f"{quantity}{end}": column for end, column in zip(_SUFFIXES, values.T, strict=True)
+            }
+        if "fixed_effect" in found and not self.is_group:
+            for effect, values in zip(
+                found["effect"].values, found["fixed_effect"].values, strict=True
+            ):
+                table |= {
+                    f"{effect}{end}": value for end, value in zip(_SUFFIXES, values, strict=True)
+                }
+        table["converged"] = self.converged
+        table |= {name: self.tree.attrs[name] for name in _SCALARS if name in self.tree.attrs}
+        table |= {name: found[name].values for name in _QUALITY}
+        table |= {"problems": " ".join(self.problems), "notes": " ".join(self.notes)}
+        if self.is_group:  # A subject's own chains can fail where the population's pass.
+            table |= {name: found[name].values for name in ("r_hat", "ess_bulk", "ess_tail")}
+            own = found["problems"].values.astype(str)
+            table["converged"] = self.converged & (own == "")
+            table["problems"] = [" ".join([*self.problems, text]).strip() for text in own]
+        return pd.DataFrame(table)

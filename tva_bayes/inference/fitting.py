@@ -1,0 +1,236 @@
+"""Fitting one subject, by NUTS or by maximum likelihood."""
+
+import dataclasses
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from tva_bayes.data.values import listing
+from tva_bayes.errors import InputError, unknown
+from tva_bayes.inference.compiled import Compiled
+from tva_bayes.inference.curvature import curvature
+from tva_bayes.inference.diagnostics import advice
+from tva_bayes.inference.estimates import summarise_draws, summarise_maximum
+from tva_bayes.inference.fits import estimates_dataset, posterior_draws
+from tva_bayes.inference.maximum import maximise
+from tva_bayes.inference.nuts import Sampler
+from tva_bayes.inference.sampling import Sampled, sample
+from tva_bayes.inference.storage import FORMAT_VERSION
+from tva_bayes.inference.workers import available_cores
+from tva_bayes.model.coordinates import Coordinates
+from tva_bayes.model.design import Design
+from tva_bayes.model.identification import Identification, identify
+from tva_bayes.model.maths import NUMPY
+from tva_bayes.model.results import result_columns
+from tva_bayes.model.scores import fit_quality
+from tva_bayes.model.specification import METHODS, Model
+
+_VERSION = version("tva-bayes")
+_DRAWS_FOR_QUALITY = 50
+# A family's own parameters run off when K's histogram reaches a limiting shape, which is no fault.
+_SHAPES = ("aK", "bK", "gK", "mK", "sK")
+
+
+class Outcome(NamedTuple):
+    groups: dict[str, xr.Dataset]
+    attrs: dict[str, Any]
+    problems: list[str]
+    notes: list[str]
+
+
+def trials_digest(trials: xr.Dataset, names: list[str] | None = None) -> str:
+    """A fingerprint of some variables: by default, all but where the trials were read from."""
+    digest = hashlib.sha256()
+    for name in names or sorted(set(map(str, trials.data_vars)) - {"file", "line"}):
+        values = trials.variables[name].values
+        is_text = values.dtype.kind in "OUT"
+        digest.update(f"{name}{values.shape}".encode())
+        digest.update(
+            json.dumps(values.ravel().tolist()).encode()
+            if is_text
+            else values.astype(float).tobytes()
+        )
+    return digest.hexdigest()
+
+
+def check_seed(seed: int) -> None:
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
+        raise InputError(f"The seed must be a whole number from 0 to 2**63 − 1, not {seed!r}.")
+
+
+def seed_for(trials: xr.Dataset, seed: int) -> np.random.SeedSequence:
+    """Random numbers that depend on a subject's own trials, and not on who else is fitted."""
+    check_seed(seed)
+    return np.random.SeedSequence(
+        [int(seed), int(trials_digest(trials, ["exposure", "reported"]), 16)]
+    )
+
+
+def fingerprint(
+    trials: xr.Dataset, model: Model, method: str, sampler: Sampler | None, seed: int
+) -> str:
+    """Equal for fits that come out the same."""
+    settings = dataclasses.asdict(sampler or Sampler()) if method == "nuts" else None
+    parts = [
+        trials_digest(trials),
+        model.replace(method=method).to_dict(),
+        settings,
+        int(seed),
+        _VERSION,
+    ]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def choose_method(model: Model, method: str | None) -> str:
+    if (method := method or model.method) not in METHODS:
+        raise unknown("method", method, METHODS)
+    return method
+
+
+def prepare(model: Model, trials: xr.Dataset) -> Compiled:
+    """Check one subject's trials against a model. Nothing is compiled yet."""
+    subjects = dict.fromkeys(trials["subject"].values)
+    if len(subjects) != 1:
+        raise InputError(
+            f"fit takes one subject's trials, and these are of {len(subjects)}. Use fit_subjects "
+            "to fit each, or fit_group to fit them together."
+        )
+    for formula in model.formula_by_parameter().values():
+        if formula.random:
+            raise InputError(f"{formula.text!r} has a term for subjects, which needs a group fit.")
+    design = Design(model, trials)
+    if not design.parameters:
+        raise InputError("Every parameter is fixed, so there is nothing to fit.")
+    return Compiled(design)
+
+
+def fit(
+    trials: xr.Dataset,
+    model: Model | None = None,
+    *,
+    method: str | None = None,
+    sampler: Sampler | None = None,
+    seed: int = 0,
+    cores: int | None = None,
+    key: Mapping[str, str] | None = None,
+) -> xr.DataTree:
+    """Fit one subject. `method` is "nuts" for the posterior or "ml" for maximum likelihood.
+
+    The result's `attrs["converged"]` is 0 if it must not be trusted, and `attrs["problems"]` says
+    why. `key` holds the columns that identify it in tables, by default the subject.
+    """
+    model = model or Model()
+    method, compiled = choose_method(model, method), prepare(model, trials)
+    if not trials["reported"].values.any():
+        raise InputError("No target was reported on any trial, so nothing can be estimated.")
+    identification, seeds = identify(compiled.design), seed_for(trials, seed)
+    if method == "ml":
+        outcome = _maximum_outcome(compiled, identification, seeds)
+    else:
+        sampled = sample(compiled, sampler or Sampler(), seeds, cores=available_cores(cores))
+        outcome = sampled_outcome(compiled.design, sampled, identification)
+    key = key or {"subject": str(trials["subject"].values[0])}
+    return assemble(compiled.design, outcome, identification, method, sampler, seed, key)
+
+
+def sampled_outcome(design: Design, sampled: Sampled, identification: Identification) -> Outcome:
+    columns = result_columns(design, posterior_draws(design, sampled.posterior))
+    summaries = {name: summarise_draws(draws) for name, draws in columns.items()}
+    quality = fit_quality(design, posterior_draws(design, sampled.posterior, _DRAWS_FOR_QUALITY))
+    attrs = sampled.verdict._asdict() | {"attempts": sampled.attempts}
+    attrs["sampler"] = json.dumps(dataclasses.asdict(sampled.sampler))
+    problems = attrs.pop("problems")
+    groups = {
+        "posterior": sampled.posterior,
+        "sample_stats": sampled.statistics,
+        "observed_data": xr.Dataset({"report": design.trials["reported"].astype(np.int8)}),
+        "estimates": estimates_dataset(summaries, identification.unidentified, quality),
+    }
+    return Outcome(groups, attrs, [*problems, advice(sampled.verdict)] if problems else [], [])
+
+
+def _maximum_outcome(
+    compiled: Compiled, identification: Identification, seed: np.random.SeedSequence
+) -> Outcome:
+    design, maximum = compiled.design, maximise(compiled, seed)
+    if not math.isfinite(maximum.loglik):
+        raise InputError("No values within the model's bounds can explain all of these trials.")
+    coordinates = Coordinates(design)
+    found = curvature(compiled.likelihood(), coordinates, maximum.x, identification.rank)
+    summaries, runaway = summarise_maximum(coordinates, compiled.data, maximum.x, found)
+    runaway = [name for name in runaway if name not in identification.unidentified]
+
+    problems, notes = [], []
+    if faults := [name for name in runaway if name not in _SHAPES]:
+        problems.append(
+            f"The estimate of {listing(faults)} runs off to infinity, or these trials say nothing "
+            "about it. Bound or fix it, or sample the posterior (--method nuts)."
+        )
+    elif runaway:
+        notes.append(f"K's histogram has a limiting shape, so {listing(runaway)} mean little.")
+    if not maximum.finished and not runaway:
+        problems.append(
+            "The search for the maximum did not settle. Try a simpler model, or --method nuts."
+        )
+    main = [
+        name for name in ("K", "t0", "sigma0", "alpha", "lapse", "persistence") if name in summaries
+    ]
+    settled = {*runaway, *identification.unidentified, *design.fixed}
+    if edge := [
+        name for name in main if name not in settled and np.isnan(summaries[name][:, 1]).any()
+    ]:
+        notes.append(
+            f"No standard error for {listing(edge)}: the maximum lies on a bound or a kink."
+        )
+
+    count, deviance = identification.rank, -2 * maximum.loglik
+    attrs = {"loglik": maximum.loglik, "parameters": count, "aic": deviance + 2 * count}
+    attrs["bic"] = deviance + count * math.log(design.trials.sizes["trial"])
+    marks = {name: ("coordinate", getattr(found, name)) for name in ("on_bound", "on_kink", "flat")}
+    point = {
+        "x": ("coordinate", maximum.x),
+        "covariance": (("coordinate", "other"), found.covariance),
+    }
+    quality = fit_quality(design, coordinates.raw(maximum.x[None], compiled.data, NUMPY))
+    groups = {
+        "maximum": xr.Dataset(point | marks),
+        "estimates": estimates_dataset(summaries, identification.unidentified, quality),
+    }
+    return Outcome(groups, attrs, problems, notes)
+
+
+def assemble(
+    design: Design,
+    outcome: Outcome,
+    identification: Identification,
+    method: str,
+    sampler: Sampler | None,
+    seed: int,
+    key: Mapping[str, str],
+) -> xr.DataTree:
+    notes = [*design.notes, *outcome.notes]
+    if identification.unidentified:
+        names = listing(identification.unidentified)
+        notes.append(f"This design cannot inform {names}, so no estimate is given.")
+    attrs = {
+        "format_version": FORMAT_VERSION,
+        "tva_bayes_version": _VERSION,
+        "kind": "group" if design.group else "subject",
+        "method": method,
+        "model": json.dumps(design.model.to_dict()),
+        "key": json.dumps(dict(key)),
+        "seed": int(seed),
+        "fingerprint": fingerprint(design.trials, design.model, method, sampler, seed),
+        "converged": int(not outcome.problems),
+        "problems": json.dumps(outcome.problems),
+        "notes": json.dumps(notes),
+        "unidentified": json.dumps(identification.unidentified),
+    }
+    root = xr.Dataset(attrs=attrs | outcome.attrs)
+    return xr.DataTree.from_dict({"/": root, **outcome.groups, "trials": design.trials})

@@ -1,0 +1,222 @@
+"""PyTensor graphs as C functions, kept on disk so that a warm start needs no PyMC.
+
+A function takes a vector and some named arrays, and gives a vector and a number. Its C signature is
+the one that nutpie calls, so one compile serves every subject, the sampler and the evidence.
+"""
+
+import functools
+import hashlib
+import json
+import os
+import sys
+import tempfile
+import types
+import warnings
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from filelock import FileLock
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+from platformdirs import user_cache_path
+
+from tva_bayes.data import write_text
+from tva_bayes.model.maths import Array, Arrays
+from tva_bayes.race.compiling import KERNEL_DIGEST, array, entry_point, kernel, source_digest
+from tva_bayes.race.likelihood import log_likelihood, pull_back
+from tva_bayes.race.rows import Floats
+
+_DOUBLES = numba.types.CPointer(numba.float64)
+_DENSITY = numba.int64(
+    numba.uint64, _DOUBLES, _DOUBLES, _DOUBLES, numba.types.CPointer(numba.int64)
+)
+_SLOTS = 4  # For each array: its address and up to three lengths.
+_NOT_FINITE = 3  # nutpie counts a positive status as a divergence, and stops at a negative one.
+
+_SOURCE = """\
+def function(dim, x_pointer, vector_pointer, number_pointer, table):
+    try:
+        number, vector = graph(carray(x_pointer, {dim}), {arrays})
+    except Exception:
+        return -1
+    number_pointer[0] = check = number.item()
+    for i in range(len(vector)):
+        vector_pointer[i] = vector[i]
+        check += 0.0 * vector[i]
+    return 0 if isfinite(check) else {not_finite}
+"""
+
+
+class Graph(NamedTuple):
+    """`number` and `vector` depend on `x` and on shared variables named as in the data."""
+
+    x: Array
+    number: Array
+    vector: Array
+    length: int
+    facts: dict[str, Any]
+    """Anything else that a warm start needs to know, as JSON."""
+
+
+def cache_folder() -> Path:
+    """Where compiled models are kept: TVA_BAYES_CACHE, or else the user's cache folder."""
+    folder = Path(os.environ.get("TVA_BAYES_CACHE") or user_cache_path("tva_bayes"))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return _temporary_folder()
+    return folder if os.access(folder, os.W_OK) else _temporary_folder()
+
+
+@functools.cache
+def _temporary_folder() -> Path:
+    return Path(tempfile.mkdtemp(prefix="tva_bayes"))
+
+
+@functools.cache
+def _code_version() -> str:
+    here = Path(__file__).parent
+    sources = KERNEL_DIGEST + source_digest(here.parent / "ops", here.parent / "model")
+    own = hashlib.sha256(Path(__file__).read_bytes() + (here / "graphs.py").read_bytes())
+    libraries = map(version, ("numba", "numpy", "pymc", "pytensor", "scipy"))
+    return " ".join([sources, own.hexdigest(), sys.version, *libraries])
+
+
+def _pointer_from(_context: Any, address: Any, dtype: Any) -> Any:
+    result = numba.types.CPointer(dtype.dtype)
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], context.get_value_type(result))
+
+    return result(numba.int64, dtype), generate
+
+
+def _compile_graph(graph: Graph) -> tuple[Any, list[Any]]:
+    import pytensor
+    from pymc.pytensorf import compile as compile_function
+    from pytensor.compile.mode import get_mode
+
+    mode = get_mode("NUMBA").including("local_remove_all_assert", "local_remove_check_parameter")
+    with pytensor.config.change_flags(numba__cache=bool(os.environ.get("PERNODE"))):
+        function = compile_function([graph.x], [graph.number, graph.vector], mode=mode)
+    return function.vm.jit_fn, function.get_shared()
+
+
+class NativeFunction:
+    """`build` is only called if nothing was compiled for `key` before."""
+
+    def __init__(self, key: str, build: Callable[[], Graph]) -> None:
+        name = "model_" + hashlib.sha256(f"{_code_version()} {key}".encode()).hexdigest()[:24]
+        path = cache_folder() / f"{name}.py"
+
+        @functools.cache
+        def compiled() -> tuple[Graph, Any, list[Any]]:
+            graph = build()
+            return graph, *_compile_graph(graph)
+
+        _ = log_likelihood.linked, pull_back.linked  # Cached code calls these by name.
+        # Whoever comes first compiles, and the others wait for the result.
+        with FileLock(path.with_suffix(".lock")), warnings.catch_warnings():
+            warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
+            if not path.exists():
+                graph, _, shared = compiled()
+                write_text(_source(graph, shared), path)
+            module = sys.modules[name] = types.ModuleType(name)
+
+            def run_graph(*arguments: Any) -> Any:
+                raise NotImplementedError("Only compiled code calls this.")
+
+            @overload(run_graph, strict=False)  # type: ignore[untyped-decorator]
+            def _resolve(*arguments: Any) -> Any:
+                function = compiled()[1]  # Numba asks only if its cache has no machine code.
+                return lambda *arguments: function(*arguments)
+
+            pointer = intrinsic(_pointer_from)
+            tools = {"carray": numba.carray, "isfinite": np.isfinite, "np": np, "pointer": pointer}
+            vars(module).update(tools, graph=run_graph)
+            exec(compile(path.read_text(encoding="utf-8"), str(path), "exec"), vars(module))
+            self._function = numba.cfunc(_DENSITY, cache=True)(module.function)
+        self.facts: dict[str, Any] = json.loads(module.FACTS)
+
+    def bind(self, data: Arrays) -> "BoundFunction":
+        arrays = [np.ascontiguousarray(data[name], dtype) for name, dtype in self.facts["arrays"]]
+        table = np.zeros((len(arrays) + 1, _SLOTS), np.int64)
+        for row, values in zip(table, arrays, strict=False):
+            row[: 1 + values.ndim] = values.ctypes.data, *values.shape
+        handle = [self._function.address, table.ctypes.data, self.facts["length"]]
+        return BoundFunction(np.array(handle), self.facts, table, (self, arrays))
+
+
+def _source(graph: Graph, shared: list[Any]) -> str:
+    arrays = []
+    for i, variable in enumerate(shared):
+        shape = "".join(f"table[{_SLOTS * i + 1 + axis}], " for axis in range(variable.ndim))
+        arrays.append(f"carray(pointer(table[{_SLOTS * i}], np.{variable.dtype}), ({shape}))")
+    (dim,) = graph.x.type.shape
+    inputs = [(variable.name, variable.dtype) for variable in shared]
+    facts = json.dumps(graph.facts | {"arrays": inputs, "dim": dim, "length": graph.length})
+    code = _SOURCE.format(dim=dim, arrays=", ".join(arrays), not_finite=_NOT_FINITE)
+    return f"FACTS = {facts!a}\n\n{code}"
+
+
+def _call(_context: Any, address: Any, table: Any, x: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        integer, doubles = ir.IntType(64), ir.DoubleType().as_pointer()
+        kind = ir.FunctionType(integer, [integer, doubles, doubles, doubles, integer])
+        x, vector = (
+            context.make_array(signature.args[i])(context, builder, values[i]) for i in (2, 3)
+        )
+        number = cgutils.alloca_once_value(builder, ir.DoubleType()(np.nan))
+        function = builder.inttoptr(values[0], kind.as_pointer())
+        builder.call(function, [x.nitems, x.data, vector.data, number, values[1]])
+        return builder.load(number)
+
+    return numba.float64(numba.int64, numba.int64, x, vector), generate
+
+
+_call_address = intrinsic(_call)
+
+
+@kernel
+def call(handle: Any, x: Floats, vector: Floats) -> float:
+    """Call a `BoundFunction.handle` from Numba: fills the contiguous `vector`, gives the number."""
+    return _call_address(handle[0], handle[1], x, vector)  # type: ignore[no-any-return]
+
+
+@entry_point(array(numba.int64, 1), array(numba.float64, 2), numba.boolean)
+def _call_many(handle: Any, points: Floats, keep: bool) -> tuple[Floats, Floats]:
+    numbers, vectors = np.empty(len(points)), np.empty((len(points) if keep else 1, handle[2]))
+    for i in range(len(points)):
+        numbers[i] = call(handle, points[i], vectors[i if keep else 0])
+    return numbers, vectors
+
+
+class BoundFunction(NamedTuple):
+    """A `NativeFunction` with its data. `handle` is valid for as long as this object lives."""
+
+    handle: Any
+    facts: dict[str, Any]
+    table: Any
+    owners: Any
+
+    def _run(self, points: Floats, keep: bool) -> tuple[Floats, Floats]:
+        if np.shape(points)[-1] != self.facts["dim"]:
+            raise ValueError(
+                f"Points need {self.facts['dim']} coordinates, not {np.shape(points)}."
+            )
+        flat = np.ascontiguousarray(points, dtype=float).reshape(-1, self.facts["dim"])
+        numbers, vectors = _call_many(self.handle, flat, keep)
+        return numbers.reshape(np.shape(points)[:-1]), vectors
+
+    def __call__(self, points: Floats) -> tuple[Floats, Floats]:
+        """The number and the vector at each point. Coordinates lie on the last axis."""
+        numbers, vectors = self._run(points, True)
+        return numbers, vectors.reshape(*numbers.shape, -1)
+
+    def numbers(self, points: Floats) -> Floats:
+        return self._run(points, False)[0]

@@ -1,0 +1,138 @@
+"""One run of nutpie's NUTS on a compiled density."""
+
+import functools
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+import numpy as np
+import xarray as xr
+
+from tva_bayes.errors import InputError
+from tva_bayes.inference.native import BoundFunction
+from tva_bayes.race.rows import Floats
+
+_STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "lp": "logp",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "tree_depth": "depth",
+}
+MOST_DRAWS = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampler:
+    """How NUTS first runs. A fit that fails its checks is run again more carefully, `retries` times
+    at most. `draws` and `tune` are for each chain."""
+
+    draws: int = 1000
+    tune: int = 400
+    chains: int = 4
+    target_accept: float = 0.9
+    retries: int = 3
+
+    def __post_init__(self) -> None:
+        for name, lowest in ("draws", 10), ("tune", 10), ("chains", 2), ("retries", 0):
+            value = getattr(self, name)
+            if not isinstance(value, int) or value < lowest:
+                raise InputError(f"{name} must be a whole number, at least {lowest}.")
+        if (self.draws + self.tune) * self.chains > MOST_DRAWS:
+            raise InputError(f"All chains together can take at most {MOST_DRAWS:,} draws.")
+        if not 0 < self.target_accept < 1:
+            raise InputError("target_accept must lie between 0 and 1.")
+
+
+def _copy(dim: int, _length: int, x: Any, out: Any, _data: Any) -> int:
+    for i in range(dim):
+        out[i] = x[i]
+    return 0
+
+
+@functools.cache
+def _keep_coordinates() -> Any:
+    """What nutpie calls to store a draw. Named variables are worked out afterwards."""
+    doubles = numba.types.CPointer(numba.float64)
+    signature = numba.int64(numba.uint64, numba.uint64, doubles, doubles, numba.types.voidptr)
+    return numba.cfunc(signature, cache=True)(_copy)
+
+
+def _nutpie_model(density: BoundFunction, start: Floats, jitter: Floats | float) -> Any:
+    from nutpie.compile_pymc import CompiledPyMCModel
+
+    def initial_point(seed: int) -> Floats:
+        return start + jitter * np.random.default_rng(seed).uniform(-1, 1, len(start))
+
+    return CompiledPyMCModel(
+        dims={},
+        compiled_logp_func=types.SimpleNamespace(address=int(density.handle[0])),
+        compiled_expand_func=_keep_coordinates(),
+        initial_point_func=initial_point,
+        shared_data={"density": density},
+        shared_var_keys={},
+        user_data=density.table,
+        n_expanded=len(start),
+        shape_info=(["x"], [slice(0, len(start))], [(len(start),)]),
+        logp_func=None,
+        expand_func=None,
+        _n_dim=len(start),
+        _shapes={"x": (len(start),)},
+        _coords={},
+    )
+
+
+def run_nuts(
+    density: BoundFunction,
+    sampler: Sampler,
+    *,
+    start: Floats,
+    jitter: Floats | float,
+    seed: int,
+    cores: int,
+    progress: Callable[[int, int], None] | None = None,
+    **options: Any,
+) -> xr.Dataset:
+    """The sampler's statistics, with the draws as `unconstrained_draw`. Never a partial run."""
+    import nutpie
+
+    def tell(chains: list[Any]) -> None:
+        if progress:
+            progress(sum(c.finished_draws for c in chains), sum(c.total_draws for c in chains))
+
+    running = nutpie.sample(
+        _nutpie_model(density, start, jitter),
+        draws=sampler.draws,
+        tune=sampler.tune,
+        chains=sampler.chains,
+        target_accept=sampler.target_accept,
+        cores=min(cores, sampler.chains),
+        seed=seed,
+        progress_bar=False,
+        progress_callback=tell if progress else None,
+        return_raw_trace=True,
+        blocking=False,  # Blocking would turn Ctrl-C into a result.
+        **options,
+    )
+    try:
+        draws, statistics = running.wait().get_arrow_trace()
+    except BaseException:
+        running.cancel()
+        raise
+
+    def stack(batches: list[Any], name: str) -> Any:
+        import pyarrow
+
+        chains = [pyarrow.array(batch.column(name)).slice(sampler.tune) for batch in batches]
+        return np.stack([(c.flatten() if name == "x" else c).to_numpy(False) for c in chains])
+
+    sample = ("chain", "draw")
+    variables = {ours: (sample, stack(statistics, theirs)) for ours, theirs in _STATISTICS.items()}
+    points = stack(draws, "x").reshape(sampler.chains, sampler.draws, len(start))
+    return xr.Dataset(
+        variables | {"unconstrained_draw": ((*sample, "unconstrained_parameter"), points)},
+        {"chain": np.arange(sampler.chains), "draw": np.arange(sampler.draws)},
+    )

@@ -1,0 +1,1 @@
+"""The specification of a model, and what it means for given trials."""

@@ -1,0 +1,81 @@
+"""The data that partial pooling needs, beyond those of the likelihood."""
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from tva_bayes.errors import InputError
+from tva_bayes.model.design import Design
+from tva_bayes.model.maths import Array, Arrays, Maths
+from tva_bayes.model.observations import edges, observe
+from tva_bayes.model.parameters import Parameter, lognormal, normal
+from tva_bayes.model.predictors import Effect
+from tva_bayes.model.priors import Prior
+
+CORRELATION_ETA = 2.0
+
+
+def effect_label(effect: Effect) -> str:
+    return f"{effect.parameter}: {effect.term}"
+
+
+def spread_parameter(design: Design, name: str) -> Parameter:
+    """The standard deviations between subjects of a parameter's effects, each for its step."""
+    text = design.model.priors.get(f"{name}.spread")
+    prior = Prior.parse(text) if text else normal(0, design.parameters[name].scale)
+    labels = tuple(effect.term for effect in design.predictors[name].effects)
+    return Parameter(f"{name}_spread", prior, max(0, prior.support[0]), prior.support[1], labels)
+
+
+def kappa_parameter(design: Design) -> Parameter:
+    """How closely subjects' histograms follow the population's."""
+    text = design.model.priors.get("kappa")
+    prior = Prior.parse(text) if text else lognormal(5, 1)
+    return Parameter("kappa", prior, max(0, prior.support[0]), prior.support[1])
+
+
+def correlated_blocks(design: Design) -> list[list[int]]:
+    """Sets of correlated effects, as positions in `design.effects`."""
+    blocks: dict[str, list[int]] = {}
+    for position, effect in enumerate(design.effects):
+        blocks.setdefault(effect.block, []).append(position)
+    return [members for block, members in blocks.items() if block and len(members) > 1]
+
+
+def effect_of_column(design: Design) -> Array:
+    """For each of a subject's deviations, its position in `design.effects`."""
+    sizes = [design.parameters[effect.parameter].size for effect in design.effects]
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+
+def population_coefficients(design: Design, raw: Arrays, maths: Maths) -> list[Array]:
+    """The pieces of the vector that `absorbed` multiplies: each base, then its fixed effects."""
+    pieces = []
+    for name, predictor in design.predictors.items():
+        if predictor.effects:
+            parameter = predictor.parameter
+            pieces.append(np.zeros(1) if parameter.is_tilt else parameter.link(raw[name], maths))
+            pieces += [raw[f"{name}_effect"].ravel()] if predictor.names else []
+    return pieces
+
+
+def model_data(design: Design) -> Arrays:
+    """All the `pm.Data` of a design's model."""
+    data = observe(design)
+    if not design.group:
+        return data
+    if len(design.subjects) < 2:
+        raise InputError("A group fit needs at least two subjects. Use fit for one.")
+    subject = design.subject_index(design.frame)
+    blocks = [
+        np.kron(predictor.absorbed(design.frame, subject), np.eye(predictor.parameter.size)[None])
+        for predictor in design.predictors.values()
+        if predictor.effects
+    ]
+    data["absorbed"] = block_diag(*blocks)
+    data["precision"] = data["pull"] = np.zeros(data["absorbed"].shape[:2])
+    for name, edge in edges(design).items():
+        row = data["trial_row"][:, 2 if edge.side > 0 else 1]
+        own = list(pd.Series(row).groupby(subject).unique())
+        data[f"{name}_rows"] = np.stack([np.resize(rows, max(map(len, own))) for rows in own])
+    return data

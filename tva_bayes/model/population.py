@@ -1,0 +1,108 @@
+"""Partial pooling in PyMC: Gaussian deviations, and a Dirichlet for free histograms.
+
+The sampler does not move the deviations themselves. If a subject's trials said no more than
+exp(pull·θ − precision·θ²/2) about a coefficient θ, its posterior given the population would be
+normal, and `deviation_latent` is the standard score under that normal. So subjects with much data
+are centred and those with little are not, at every value of the spread. `precision` and `pull`
+change the coordinates only, never the model; at 0 they give the usual non-centred form.
+"""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from tva_bayes.model import equations, pooling
+from tva_bayes.model.design import Design
+from tva_bayes.model.histograms import dirichlet
+from tva_bayes.model.maths import Array, Arrays, tensor_maths
+from tva_bayes.model.observations import edges, limit
+from tva_bayes.model.random_variables import add_bounded, label_dims
+
+_MATHS = tensor_maths()
+_SMALLEST_CONCENTRATION = 1e-30  # Its inverse must stay finite.
+
+
+def add_population(design: Design, raw: Arrays, data: Arrays) -> None:
+    """Add `deviation` and, for a free histogram, `m_subject` to the current model."""
+    pm.modelcontext(None).add_coord("subject", design.subjects)
+    if "m" in design.parameters:
+        histogram = design.parameters["m"]
+        concentration = add_bounded(pooling.kappa_parameter(design)) * raw["m"]
+        dims = ("subject", *label_dims(histogram.key, histogram.labels))
+        dirichlet("m_subject", concentration + _SMALLEST_CONCENTRATION, dims)
+
+    names = [
+        f"{pooling.effect_label(effect)}{f' [{label}]' * bool(label)}"
+        for effect in design.effects
+        for label in design.parameters[effect.parameter].labels or [""]
+    ]
+    dims = ("subject", *label_dims("deviation", names))
+    latent = pm.Normal("deviation_latent", dims=dims, shape=(len(design.subjects), len(names)))
+    sd, coupling, depth = _covariance(design)
+    coefficients = pt.concatenate(pooling.population_coefficients(design, raw, _MATHS))
+    mean = pt.tensordot(data["absorbed"], coefficients, axes=1)
+
+    # Each effect is conditional on the earlier ones in its block. A round settles one more.
+    shrink = 1 / pt.sqrt(1 + sd**2 * data["precision"])
+    expected = 0.0
+    for _ in range(depth):
+        drawn = sd * shrink * (data["pull"] - data["precision"] * (mean + expected))
+        score = shrink * (drawn + latent)
+        deviation = expected + sd * score
+        expected = score @ coupling if depth > 1 else 0.0
+    log_jacobian = pt.log(shrink).sum()
+
+    if edges(design):
+        deviation, log_squeeze = _within_edges(design, deviation, raw, data)
+        log_jacobian += log_squeeze
+        score = deviation / sd
+        for _ in range(depth - 1):
+            score = (deviation - score @ coupling) / sd
+    pm.Potential("deviation_prior", log_jacobian + 0.5 * (latent**2 - score**2).sum())
+    pm.Deterministic("deviation", deviation, dims=dims)
+
+
+def _covariance(design: Design) -> tuple[Array, Array, int]:
+    """The diagonal of its Cholesky factor, the rest transposed, and the largest block's size."""
+    pooled = [name for name, predictor in design.predictors.items() if predictor.effects]
+    spread = pt.concatenate(
+        [add_bounded(pooling.spread_parameter(design, name)) for name in pooled]
+    )
+    column_effect = pooling.effect_of_column(design)
+    sd = (spread / np.array([effect.step for effect in design.effects]))[column_effect]
+    blocks = pooling.correlated_blocks(design)
+    if not blocks:
+        return sd, None, 1
+    factor = pt.eye(len(column_effect))
+    for number, block in enumerate(blocks, 1):
+        labels = [pooling.effect_label(design.effects[position]) for position in block]
+        dims = label_dims(f"correlation{number}", labels, "row") + label_dims(
+            f"correlation{number}", labels, "column"
+        )
+        cholesky = pm.LKJCorr(
+            f"cholesky{number}", n=len(block), eta=pooling.CORRELATION_ETA, dims=dims
+        )
+        pm.Deterministic(f"correlation{number}", cholesky @ cholesky.T, dims=dims)
+        factor = factor[np.ix_(*[np.searchsorted(column_effect, block)] * 2)].set(cholesky)
+    factor = sd[:, None] * factor
+    return pt.diagonal(factor), (factor * np.tri(len(column_effect), k=-1)).T, max(map(len, blocks))
+
+
+def _within_edges(
+    design: Design, deviation: Array, raw: Arrays, data: Arrays
+) -> tuple[Array, Array]:
+    """Squeeze each subject's intercept into the range where their trials are possible.
+
+    The population's density is not renormalised to that range.
+    """
+    log_jacobian = 0.0
+    for name, edge in edges(design).items():
+        parameter, column = design.parameters[name], design.deviation_columns[name].start
+        now = raw | {"deviation": deviation}
+        added = equations.by_row(equations.offset(design, name, now, data), name, data)[:, 0]
+        room = parameter.link(limit(design, edge, now, data, _MATHS), _MATHS)
+        room = edge.side * (room - parameter.link(raw[name], _MATHS) - added)
+        room = room[data[f"{name}_rows"]].min(axis=1) / edge.softness
+        deviation = deviation[:, column].inc(-edge.side * edge.softness * pt.softplus(-room))
+        log_jacobian -= pt.softplus(-room).sum()
+    return deviation, log_jacobian

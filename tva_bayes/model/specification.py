@@ -1,0 +1,303 @@
+"""`Model`: the one specification behind every fit, prediction and simulation."""
+
+import dataclasses
+import json
+import math
+import numbers
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import xarray as xr
+
+from tva_bayes.errors import InputError, unknown
+from tva_bayes.model.capacities import CAPACITIES
+from tva_bayes.model.formulas import Formula
+from tva_bayes.model.priors import Prior
+from tva_bayes.model.thresholds import THRESHOLDS
+from tva_bayes.race.displays import MOST_ITEMS
+
+METHODS = ("nuts", "ml")
+_PRIOR_PARTS = ("effect", "spread")
+_CHOICES = {
+    "capacity": tuple(CAPACITIES),
+    "threshold": tuple(THRESHOLDS),
+    "weights": ("location", "equal", "region"),
+    "speed": ("shared", "location", "region"),
+    "selectivity": ("shared", "location", "region"),
+    "method": METHODS,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """A TVA model. The defaults are those of Dyrholm et al. (2011), with both generalizations.
+
+    Parameters
+    ----------
+    capacity
+        K: "free", "traditional", "binomial", "betabinomial", "hypergeometric" or "probit".
+    threshold
+        t0: "gaussian", "constant", "exponential" or "shifted_exponential".
+    weights
+        Attentional weights by "location", by "region", or "equal".
+    speed, selectivity
+        C and alpha: "shared", by "location" or by "region".
+    regions
+        Positions by name, such as ``{"left": [1, 2, 3], "right": [4, 5, 6]}``.
+    lapses
+        Whether K is 0 on some trials.
+    max_k
+        An upper bound on K. The largest display is one too.
+    guessing
+        Whether letters are also guessed, from an `alphabet` of that many.
+    priors, fixed, bounds
+        By parameter: ``{"C": "lognormal(50, 1)"}``, ``{"t0": 0}``, ``{"t0": (0, math.inf)}``.
+    formulas
+        Such as ``["C ~ group * condition + (1 + condition | subject)"]``.
+    reference
+        The level of a factor that the others are compared with, such as ``{"group": "control"}``.
+    method
+        How `fit` estimates it unless told otherwise: "nuts" or "ml".
+    name
+        What reports call it.
+    """
+
+    capacity: str = "free"
+    threshold: str = "gaussian"
+    weights: str = "location"
+    speed: str = "shared"
+    selectivity: str = "shared"
+    regions: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    lapses: bool = False
+    max_k: int | None = None
+    guessing: bool = False
+    alphabet: int | None = None
+    priors: Mapping[str, str] = field(default_factory=dict)
+    fixed: Mapping[str, float | Sequence[float]] = field(default_factory=dict)
+    bounds: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    formulas: Sequence[str] = ()
+    reference: Mapping[str, str] = field(default_factory=dict)
+    method: str = "nuts"
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        for option, choices in _CHOICES.items():
+            if getattr(self, option) not in choices:
+                raise unknown(f"{option} option", getattr(self, option), choices)
+        for option in ("lapses", "guessing"):
+            if not isinstance(getattr(self, option), bool):
+                raise InputError(f"{option} must be true or false.")
+        formulas = [self.formulas] if isinstance(self.formulas, str) else self.formulas
+        if not isinstance(formulas, Sequence):
+            raise InputError('formulas must be a list, such as ["C ~ group"].')
+        plain = {
+            "name": str(self.name),
+            "max_k": _whole("max_k", self.max_k, 1, MOST_ITEMS),
+            "alphabet": _whole("alphabet", self.alphabet, 2, 10_000),
+            "formulas": tuple(map(str, formulas)),
+            "regions": {k: _positions(k, v) for k, v in self._entries("regions")},
+            "priors": {k: str(Prior.parse(str(v))) for k, v in self._entries("priors")},
+            "fixed": {k: _fixed(k, v) for k, v in self._entries("fixed")},
+            "bounds": {k: _bounds(k, v) for k, v in self._entries("bounds")},
+            "reference": {k: str(v) for k, v in self._entries("reference")},
+        }
+        for option, value in plain.items():
+            object.__setattr__(self, option, value)
+        if "region" in (self.weights, self.speed, self.selectivity) and not self.regions:
+            raise InputError("Name the regions, such as left = [1, 2, 3] and right = [4, 5, 6].")
+        if self.guessing and self.alphabet is None:
+            raise InputError("Guessing needs the alphabet: the number of letters that can appear.")
+        self._check_names()
+
+    def _check_names(self) -> None:
+        valid = self.parameter_names
+        if self.capacity != "traditional" and "K" in (*self.fixed, *self.bounds, *self.priors):
+            raise InputError(
+                f"With {self.capacity} capacity, K is not one number. Limit it with max_k, or "
+                'choose capacity = "traditional".'
+            )
+        for name in (*self.fixed, *self.bounds):
+            if name not in valid:
+                raise unknown("parameter", name, valid)
+        for name in {"w", "m"} & set(self.bounds):
+            raise InputError(f"{name} can be fixed, but has no single range to bound.")
+        priors = [*valid, "m", "kappa", *(f"{n}.{part}" for n in valid for part in _PRIOR_PARTS)]
+        for name, text in self.priors.items():
+            if name not in priors:
+                raise unknown("prior on", name, dict.fromkeys(priors))
+            wanted = "dirichlet" if name == "m" else "normal" if _needs_normal(name) else None
+            family = Prior.parse(text).family
+            if family != wanted and (wanted or family == "dirichlet"):
+                raise InputError(
+                    f"The prior on {name} cannot be {text}." + f" Use {wanted}." * bool(wanted)
+                )
+        for name in self.formula_by_parameter():
+            if name not in valid or name == "m":
+                raise unknown(
+                    "parameter", name, dict.fromkeys("K" if n == "m" else n for n in valid)
+                )
+            if name in self.fixed:
+                raise InputError(f"{name} is fixed, so it cannot have a formula.")
+
+    @property
+    def parameter_names(self) -> list[str]:
+        """Every parameter that it can have. A design may leave some out."""
+        capacity = CAPACITIES[self.capacity].names
+        threshold = [parameter.name for parameter in THRESHOLDS[self.threshold].parameters]
+        optional = {"w": self.weights != "equal", "lapse": self.lapses, "guess": self.guessing}
+        chosen = [name for name, present in optional.items() if present]
+        return [*capacity, "C", *threshold, "alpha", "persistence", *chosen]
+
+    def formula_by_parameter(self) -> dict[str, Formula]:
+        threshold = THRESHOLDS[self.threshold].parameters[0].name
+        aliases = {"K": CAPACITIES[self.capacity].names[0], "t0": threshold, "mu0": threshold}
+        formulas: dict[str, Formula] = {}
+        for formula in map(Formula.parse, self.formulas):
+            for name in formula.parameters:
+                if formulas.setdefault(aliases.get(name, name), formula) is not formula:
+                    raise InputError(f"{name} has two formulas. Join them into one.")
+        return formulas
+
+    def variant(self, *, capacity: str, threshold: str) -> Self:
+        """This model with other families, less whatever it says of parameters that they lack."""
+        bare = self.replace(
+            capacity=capacity, threshold=threshold, priors={}, fixed={}, bounds={}, formulas=()
+        )
+        lost = set(self.parameter_names) - set(bare.parameter_names)
+        lost_value = lost if capacity == "traditional" else lost | {"K"}
+        formulas = []
+        for text in self.formulas:
+            kept = [n for n in Formula.parse(text).parameters if n not in lost - {"K", "t0"}]
+            formulas += [f"{' + '.join(kept)} ~{text.partition('~')[2]}"] * bool(kept)
+        return bare.replace(
+            name="",
+            formulas=formulas,
+            fixed={k: v for k, v in self.fixed.items() if k not in lost_value},
+            bounds={k: v for k, v in self.bounds.items() if k not in lost_value},
+            priors={
+                k: v
+                for k, v in self.priors.items()
+                if k == "m" or not (k in lost_value or k.partition(".")[0] in lost)
+            },
+        )
+
+    def _entries(self, option: str) -> list[tuple[str, Any]]:
+        table = getattr(self, option)
+        if not isinstance(table, Mapping):
+            raise InputError(f"{option} must be a table of names and values, not {table!r}.")
+        entries = []
+        for name, value in table.items():  # TOML reads C.effect as a table within a table.
+            inner = value.items() if isinstance(value, Mapping) else [("", value)]
+            entries += [(f"{name}.{part}" if part else str(name), entry) for part, entry in inner]
+        if option in ("priors", "fixed", "bounds"):  # The paper's name for the mean of t0.
+            return [(re.sub(r"^mu0\b", "t0", name), value) for name, value in entries]
+        return entries
+
+    def __hash__(self) -> int:
+        return hash(json.dumps(self.to_dict(), sort_keys=True))
+
+    def __repr__(self) -> str:
+        default = Model().to_dict() | {"capacity": None, "threshold": None}
+        changed = (f"{k}={v!r}" for k, v in self.to_dict().items() if v != default[k])
+        return f"Model({', '.join(changed)})"
+
+    @property
+    def label(self) -> str:
+        return self.name or f"{self.capacity} K, {self.threshold.replace('_', ' ')} t0"
+
+    def replace(self, **changes: Any) -> Self:
+        """This model with some options changed."""
+        return dataclasses.replace(self, **changes)
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_dict(cls, options: Mapping[str, Any]) -> Self:
+        valid = [option.name for option in dataclasses.fields(cls)]
+        for name in options:
+            if name not in valid:
+                raise unknown("model option", name, valid)
+        return cls(**options)
+
+    @classmethod
+    def from_toml(cls, path: str | PathLike[str]) -> Self:
+        """Read a model file, whose keys are this class's arguments."""
+        try:
+            return cls.from_dict(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}.") from error
+        except UnicodeDecodeError as error:
+            raise InputError(f"{path}: save the model file as UTF-8 text.") from error
+        except (tomllib.TOMLDecodeError, InputError) as error:
+            raise InputError(f"{path}: {error}") from error
+
+    def to_pymc(self, trials: xr.Dataset, *, group: bool | None = None) -> Any:
+        """A plain `pm.Model`: hierarchical if `group`, which by default means several subjects."""
+        from tva_bayes.model.design import Design
+        from tva_bayes.model.graph import build_model
+
+        if group is None:
+            group = len(set(trials["subject"].values)) > 1
+        return build_model(Design(self, trials, group=group))
+
+
+PAPER_MODELS = tuple(
+    {"capacity": capacity, "threshold": threshold}
+    for capacity in ("traditional", "free")
+    for threshold in ("constant", "gaussian")
+)
+"""The options that make the paper's four models, simplest first."""
+
+
+def _needs_normal(prior_name: str) -> bool:
+    return prior_name == "w" or prior_name.endswith(".effect")
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def _listed(value: Any) -> list[Any]:
+    return [value] if isinstance(value, str) or not hasattr(value, "__iter__") else list(value)
+
+
+def _whole(name: str, value: Any, lowest: int, highest: int) -> int | None:
+    if value is None:
+        return None
+    if not (_is_number(value) and lowest <= value <= highest and value == int(value)):
+        raise InputError(
+            f"{name} must be a whole number from {lowest} to {highest}, not {value!r}."
+        )
+    return int(value)
+
+
+def _positions(region: str, values: Any) -> tuple[int | None, ...]:
+    if not region.replace("_", "").isalnum() or region in ("sd", "lower", "upper"):
+        raise InputError(f"Give the region {region!r} a name of letters and digits, such as left.")
+    positions = {_whole(f"A position in region {region}", v, 1, 1000) for v in _listed(values)}
+    return tuple(sorted(filter(None, positions)))
+
+
+def _fixed(name: str, value: Any) -> float | tuple[float, ...]:
+    values = _listed(value)
+    if not values or not all(_is_number(v) and math.isfinite(v) for v in values):
+        raise InputError(f"{name} must be fixed at a number or a list of numbers, not {value!r}.")
+    return float(values[0]) if len(values) == 1 else tuple(map(float, values))
+
+
+def _bounds(name: str, value: Any) -> tuple[float, ...]:
+    ends = _listed(value)
+    if len(ends) == 2:
+        ends = [
+            far if end is None else end
+            for end, far in zip(ends, (-math.inf, math.inf), strict=True)
+        ]
+    if len(ends) != 2 or not all(map(_is_number, ends)) or not ends[0] < ends[1]:
+        raise InputError(f"The bounds of {name} must be [lower, upper], such as [0, inf].")
+    return tuple(map(float, ends))
