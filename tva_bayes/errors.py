@@ -1,4 +1,4 @@
-"""The error that users can put right themselves."""
+"""The errors that users can put right themselves."""
 
 import difflib
 from collections.abc import Iterable
@@ -14,3 +14,7 @@ def unknown(kind: str, name: object, valid: Iterable[object]) -> InputError:
     close = difflib.get_close_matches(str(name), names, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return InputError(f"There is no {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")
+
+
+class WorkerError(RuntimeError):
+    """A process that was doing part of the work has died."""

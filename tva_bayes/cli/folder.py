@@ -1,0 +1,160 @@
+"""Guarding --out: results are never replaced unasked, mixed, or written by two runs at once."""
+
+import argparse
+import contextlib
+import dataclasses
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from tva_bayes.cli.terminal import Status, warn
+from tva_bayes.errors import InputError
+
+RECORD = ".tva-bayes.json"
+_LOCK = ".tva-bayes.lock"
+_WAYS_OUT = "Choose another --out, or add --overwrite."
+
+
+@dataclasses.dataclass
+class _Record:
+    """What a folder's results were made from, and which of its files they are."""
+
+    settings: dict[str, str]
+    writes: list[str]
+    status: int | None = None
+    """The exit status, once the run has ended."""
+    written: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Each file of a finished run, with a digest for those that people may edit."""
+
+
+def run_in_folder(
+    args: argparse.Namespace,
+    settings: Mapping[str, object],
+    writes: Iterable[str],
+    work: Callable[[Path], int],
+) -> int:
+    """Call `work` with the folder `args.out`, and give its status. Validate all input first.
+
+    `settings` holds all that decides the results, under names that an error can use, such as
+    {"trials": trials, "model": model, "seed": 0}: Datasets, dataclasses or JSON. `writes` lists
+    the files that `work` makes, relative to the folder, as names or glob patterns. Any of them
+    that `work` finds there comes from an interrupted run with the same settings.
+    """
+    from importlib.metadata import version
+
+    folder = Path(args.out)
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"--out needs a folder, and {folder} is a file.")
+    settings = {"command": args.command, "version": version("tva-bayes"), **settings}
+    record = _Record({name: _digest(value) for name, value in settings.items()}, list(writes))
+    with _reserved(folder):
+        old = _read_record(folder)
+        is_same = old is not None and old.settings == record.settings
+        if old and is_same and old.status is not None and not args.overwrite:
+            if all((folder / name).exists() for name in old.written):
+                note = " Its report lists what failed." * (old.status != Status.OK)
+                warn(f"{folder} already holds these results, so nothing was changed.{note}")
+                return old.status
+            _refuse_edited(folder, old)
+        elif not (old and is_same and old.status is None):
+            _clear(folder, old, record, args)
+        _write_record(folder, record)
+        try:
+            record.status = int(work(folder))
+        finally:
+            _remove_partial_files(folder, record)
+        for path in _files(folder, record.writes):
+            record.written[path.relative_to(folder).as_posix()] = _content(path)
+        _write_record(folder, record)
+        return record.status
+
+
+def _digest(value: object) -> str:
+    def plain(part: Any) -> Any:
+        if dataclasses.is_dataclass(part) and not isinstance(part, type):
+            return dataclasses.asdict(part)
+        if hasattr(part, "data_vars"):
+            from tva_bayes.inference.fitting import trials_digest
+
+            return trials_digest(part)
+        raise TypeError(f"A {type(part).__name__} cannot be among a run's settings.")
+
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=plain).encode()).hexdigest()
+
+
+def _content(path: Path) -> str:
+    return "" if path.suffix == ".nc" else hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@contextlib.contextmanager
+def _reserved(folder: Path) -> Iterator[None]:
+    """The system frees this lock when its process ends, however it ends."""
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another run is writing to {folder}. Wait, or change --out.") from None
+    with held:
+        yield
+
+
+def _read_record(folder: Path) -> _Record | None:
+    try:
+        return _Record(**json.loads((folder / RECORD).read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return None
+
+
+def _write_record(folder: Path, record: _Record) -> None:
+    from tva_bayes.data import write_text
+
+    write_text(json.dumps(dataclasses.asdict(record), indent=1), folder / RECORD)
+
+
+def _files(folder: Path, patterns: Iterable[str]) -> list[Path]:
+    """The files that match, and only within the folder, whatever its record says."""
+    inside = (p for p in patterns if not Path(p).anchor and ".." not in Path(p).parts)
+    found = (path for p in inside for path in (folder.glob(p) if "*" in p else [folder / p]))
+    return [path for path in dict.fromkeys(found) if path.is_file()]
+
+
+def _refuse_edited(folder: Path, old: _Record) -> None:
+    for path in _files(folder, old.written):
+        if _content(path) != old.written[path.relative_to(folder).as_posix()]:
+            raise InputError(f"{path} has been edited since it was written. {_WAYS_OUT}")
+
+
+def _clear(folder: Path, old: _Record | None, new: _Record, args: argparse.Namespace) -> None:
+    """Remove the earlier results, and whatever else has the name of a new one."""
+    earlier = _files(folder, old.written or old.writes) if old else []
+    in_the_way = list(dict.fromkeys([*earlier, *_files(folder, new.writes)]))
+    given = (getattr(args, name, None) for name in ("subjects", "model"))
+    inputs = {Path(name).resolve() for name in (*getattr(args, "files", ()), *given) if name}
+    for path in in_the_way:
+        if inputs & {path.resolve(), path.resolve().parent}:
+            raise InputError(f"{path} is among the input, and would be lost. Choose another --out.")
+    if in_the_way and not args.overwrite:
+        if not (old and earlier):
+            raise InputError(f"{in_the_way[0]} already exists. {_WAYS_OUT}")
+        changed = [name for name, value in new.settings.items() if old.settings.get(name) != value]
+        what = "command" if "command" in changed or not changed else ", ".join(changed)
+        raise InputError(f"{folder} holds results of another run (changed: {what}). {_WAYS_OUT}")
+    if old:  # If this is interrupted, what remains must not pass for finished results.
+        _write_record(folder, _Record({}, list(old.written or old.writes)))
+        _remove_partial_files(folder, old)
+    for path in in_the_way:
+        path.unlink()
+    for parent in sorted({path.parent for path in in_the_way} - {folder}, reverse=True):
+        with contextlib.suppress(OSError):  # It stays if it holds anything of the user's.
+            parent.rmdir()
+
+
+def _remove_partial_files(folder: Path, record: _Record) -> None:
+    """A process that is killed while it writes leaves one behind."""
+    places = {Path(name).parent.as_posix() for name in record.writes} | {"."}
+    for path in _files(folder, (f"{place}/.{'?' * 32}*.partial" for place in places)):
+        path.unlink(missing_ok=True)

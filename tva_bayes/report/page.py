@@ -1,0 +1,107 @@
+"""Building blocks for self-contained HTML reports. All text is escaped, and there is no script."""
+
+import contextlib
+import functools
+from collections.abc import Iterable, Iterator
+from importlib.metadata import version
+from os import PathLike
+from typing import Any
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+
+from tva_bayes.data import write_text
+from tva_bayes.report.formats import cell
+from tva_bayes.report.style import Picture, picture
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("tva_bayes.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    ).get_template("page.html")
+
+
+class Page:
+    """Each method adds a block at the end, or inside the `details` that is open."""
+
+    def __init__(self, title: str, subtitle: str = "") -> None:
+        self.title, self.subtitle = title, subtitle
+        self._blocks: list[dict[str, Any]] = []
+
+    def _add(self, kind: str, **parts: Any) -> None:
+        self._blocks.append({"kind": kind, **parts})
+
+    def section(self, title: str) -> None:
+        """A heading, which is also listed at the top of the page."""
+        self._add("section", title=title, anchor=f"section-{len(self._blocks)}")
+
+    def heading(self, title: str) -> None:
+        self._add("heading", title=title)
+
+    def text(self, *sentences: str) -> None:
+        """One paragraph."""
+        self._add("text", text=" ".join(filter(None, sentences)))
+
+    def bullets(self, sentences: Iterable[str]) -> None:
+        if lines := list(sentences):
+            self._add("bullets", lines=lines)
+
+    def warning(self, title: str, sentences: Iterable[str] = ()) -> None:
+        """A red box, for results that must not be trusted."""
+        self._add("box", tone="bad", title=title, lines=list(sentences))
+
+    def caution(self, title: str, sentences: Iterable[str] = ()) -> None:
+        """An amber box, for what deserves a look."""
+        self._add("box", tone="doubt", title=title, lines=list(sentences))
+
+    def success(self, title: str, sentences: Iterable[str] = ()) -> None:
+        self._add("box", tone="good", title=title, lines=list(sentences))
+
+    def table(
+        self,
+        frame: pd.DataFrame,
+        caption: str = "",
+        *,
+        flagged: Iterable[bool] | None = None,
+        links: Iterable[str] | None = None,
+    ) -> None:
+        """`flagged` rows are red. `links` lead from each row to the `details` with that anchor."""
+        flags = [False] * len(frame) if flagged is None else flagged
+        anchors = [""] * len(frame) if links is None else links
+        cells = ([cell(value) for value in row] for row in frame.itertuples(index=False))
+        rows = list(zip(cells, flags, anchors, strict=True))
+        numeric = [pd.api.types.is_any_real_numeric_dtype(dtype) for dtype in frame.dtypes]
+        self._add("table", caption=caption, names=list(frame.columns), numeric=numeric, rows=rows)
+
+    def figure(self, figure: Figure | Picture, caption: str = "") -> None:
+        drawn = picture(figure) if isinstance(figure, Figure) else figure
+        self._add("figure", picture=drawn, caption=caption)
+
+    @contextlib.contextmanager
+    def details(
+        self, title: str, *, aside: str = "", flag: str = "", anchor: str = "", opened: bool = False
+    ) -> Iterator[None]:
+        """A part that is folded away, and costs a browser nothing. `flag` is a red label."""
+        outer, self._blocks = self._blocks, []
+        yield
+        inner, self._blocks = self._blocks, outer
+        labels = {"title": title, "aside": aside, "flag": flag}
+        self._add("details", **labels, anchor=anchor, opened=opened, blocks=inner)
+
+    def html(self) -> str:
+        return _template().render(
+            title=self.title,
+            subtitle=self.subtitle,
+            blocks=self._blocks,
+            version=version("tva-bayes"),
+        )
+
+    def write(self, path: str | PathLike[str]) -> None:
+        """Write the page, whole or not at all."""
+        write_text(self.html(), path)

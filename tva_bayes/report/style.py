@@ -1,0 +1,82 @@
+"""The one look of all figures. It touches neither pyplot nor matplotlib's global settings."""
+
+import base64
+import io
+import warnings
+from typing import NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+# They stay apart for people with the common kinds of colour blindness.
+COLOURS = ("#1f6fb2", "#e08a00", "#009473", "#b8579b", "#55aee0", "#6b5b3e", "#7a5fd0", "#8a9a1b")
+INK, FAINT, ALARM = "#28323c", "#aab3bc", "#c22f2f"
+WIDTH = 9.0
+"""Of a report's column, in inches."""
+
+_LONGEST_LABEL = 48
+_PIXELS_AN_INCH = 96  # As CSS counts them.
+
+
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+def plain(text: object) -> str:
+    """Users' text for a label: never read as mathematics, hidden from a legend, or endless."""
+    line = " ".join(str(text).split())
+    line = line if len(line) <= _LONGEST_LABEL else f"{line[: _LONGEST_LABEL - 1]}…"
+    return "\u200b" * line.startswith("_") + line.replace("$", r"\$")
+
+
+def style_axes(axes: Axes) -> Axes:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(FAINT)
+    axes.tick_params(color=FAINT, labelcolor=INK, labelsize=9, length=3)
+    for label in axes.xaxis.label, axes.yaxis.label:
+        label.set(color=INK, fontsize=10)
+    return axes
+
+
+def new_figure(
+    panels: int = 1, *, columns: int = 3, width: float = WIDTH, height: float = 3.0
+) -> tuple[Figure, list[Axes]]:
+    """A figure with styled panels, in rows of `columns` that are each `height` inches high."""
+    columns = min(columns, panels)
+    rows = -(-panels // columns)
+    figure = Figure((width, height * rows), layout="constrained", facecolor="white")
+    return figure, [style_axes(figure.add_subplot(rows, columns, i + 1)) for i in range(panels)]
+
+
+def set_title(axes: Axes, text: object) -> None:
+    axes.set_title(plain(text), loc="left", fontsize=10, color=INK, y=1)
+
+
+def add_legend(axes: Axes) -> None:
+    axes.legend(frameon=False, fontsize=8, labelcolor=INK)
+
+
+class Picture(NamedTuple):
+    """A drawn figure, which is small enough to send between processes and to keep."""
+
+    uri: str
+    width: int
+    height: int
+
+
+def picture(figure: Figure, dpi: int = 144) -> Picture:
+    """A figure as a PNG with a palette, which is about a third of the usual size."""
+    canvas, own_dpi = FigureCanvasAgg(figure), figure.dpi
+    figure.set_dpi(dpi)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The page's own text has them.
+        pixels, size = canvas.print_to_buffer()  # type: ignore[no-untyped-call]
+    figure.set_dpi(own_dpi)
+    image = Image.frombuffer("RGBA", size, pixels).convert("RGB")
+    file = io.BytesIO()
+    image.quantize(128, Image.Quantize.FASTOCTREE).save(file, "png")
+    uri = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+    width, height = figure.get_size_inches() * _PIXELS_AN_INCH
+    return Picture(uri, round(width), round(height))
