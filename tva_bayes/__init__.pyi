@@ -16,6 +16,10 @@ from .inference.subjects import estimates as estimates
 from .inference.subjects import fit_subjects as fit_subjects
 from .model.specification import Model as Model
 from .ops import TVAReport as TVAReport
+from .prediction.paradigms import paradigm as paradigm
+from .prediction.people import draw_population as draw_population
+from .prediction.people import draw_prior as draw_prior
+from .prediction.simulation import simulate as simulate
 from .race.probability import encoding_probability as encoding_probability
 from .race.probability import report_logp as report_logp
 from .race.simulator import simulate_reports as simulate_reports

@@ -1,0 +1,1 @@
+"""What a model says will happen: simulation, prediction, predictive checks and planning."""

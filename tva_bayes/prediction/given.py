@@ -1,0 +1,240 @@
+"""Parameters that the user gives, under the names of `estimates.csv`, as a model's own."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tva_bayes.errors import InputError, unknown
+from tva_bayes.model.capacities import CAPACITIES
+from tva_bayes.model.design import Design
+from tva_bayes.model.equations import column_name
+from tva_bayes.model.inventory import ONE_EXPOSURE
+from tva_bayes.model.maths import Arrays
+from tva_bayes.model.parameters import Parameter
+from tva_bayes.model.specification import Model
+from tva_bayes.race.rows import Floats
+
+type Numbers = dict[str, float]
+
+_SINGLE = ("K", "K_attentive", "t0", "mu0", "sigma0", "shift", "persistence", "lapse", "laterality")
+_SINGLE += tuple(n for family in CAPACITIES.values() for n in family.names if n not in ("K", "m"))
+_BY_PLACE = {"C": "speed", "effectiveness": "speed", "alpha": "selectivity", "w": "weights"}
+_SUMMARY = re.compile(r".*_(sd|lower|upper)|.* ~ .*")
+_ABOUT_THE_FIT = {
+    "converged",
+    "loglik",
+    "parameters",
+    "aic",
+    "bic",
+    "r_hat",
+    "ess_bulk",
+    "ess_tail",
+}
+_ABOUT_THE_FIT |= {"divergences", "trials", "error_rate", "r_squared", "problems", "notes"}
+_PARAMETER = re.compile(rf"{'|'.join(_SINGLE)}|m\d+|({'|'.join(_BY_PLACE)}|guess)(\d+|_\w+)?")
+_ROUNDING = 0.03  # What copying a table by hand, or averaging draws, can add.
+
+
+def is_parameter(column: str) -> bool:
+    return bool(_PARAMETER.fullmatch(column)) and not _SUMMARY.fullmatch(column)
+
+
+def describes_person(column: str) -> bool:
+    return not (is_parameter(column) or _SUMMARY.fullmatch(column) or column in _ABOUT_THE_FIT)
+
+
+def flatten(parameters: Mapping[str, Any], model: Model) -> dict[str, Any]:
+    """One entry a number: ``m=[0.4, 0.6]`` becomes m1 and m2, and ``w={"left": 2}`` w_left."""
+    flat = {}
+    for name, value in parameters.items():
+        if not isinstance(value, Mapping) and not np.ndim(value):
+            flat[name] = value
+            continue
+        if not isinstance(value, Mapping):
+            labels: Iterable[object] = range(1, len(value) + 1)
+            if name == "guess":
+                labels = [*range(len(value) - 1), "all"]
+            elif name in _BY_PLACE and getattr(model, _BY_PLACE[name]) == "region":
+                labels = model.regions
+                if len(value) != len(model.regions):
+                    raise InputError(f"{name} needs one value for each of {', '.join(labels)}.")
+            value = dict(zip(labels, value, strict=True))
+        flat |= {column_name(name, str(label)): entry for label, entry in value.items()}
+    return flat
+
+
+def as_table(parameters: Mapping[str, Any] | pd.DataFrame, model: Model) -> pd.DataFrame:
+    """A row a set of parameters, with a subject."""
+    if isinstance(parameters, pd.DataFrame):
+        rows = parameters.rename(columns=str).to_dict("records")
+        return pd.DataFrame([flatten({str(k): v for k, v in r.items()}, model) for r in rows])
+    flat = flatten(parameters, model)
+    for name in flat:
+        if name not in ("subject", "condition") and describes_person(name):
+            raise unknown("parameter", name, [*_SINGLE, "m", *_BY_PLACE, "guess"])
+    return pd.DataFrame([flat])
+
+
+class _TimedDesign(Design):
+    """C and t0 are both known, so one exposure is as good as several."""
+
+    def _own_exposures(self, trials: xr.Dataset) -> dict[str, float]:
+        return {}
+
+
+def given_numbers(row: Mapping[str, Any], model: Model) -> Numbers:
+    """The parameters in a row that are not blank, and those that the model fixes."""
+    found = {}
+    for name, value in row.items():
+        if is_parameter(name) and not pd.isna(value) and value != "":
+            try:
+                found["t0" if name == "mu0" else name] = float(value)
+            except ValueError:
+                raise InputError(f"{name} must be a number, not {value!r}.") from None
+    for name, value in model.fixed.items():
+        if name not in found and not _labels(found, name):
+            found |= flatten({name: value}, model)
+    return found
+
+
+def _labels(given: Numbers, name: str) -> list[str]:
+    found = (re.fullmatch(rf"{name}(?:(\d+)|_(\w+))", column) for column in given)
+    return [match[1] or match[2] for match in found if match]
+
+
+def implied_model(given: Numbers, stated: Model | None) -> Model:
+    """The model that has just these parameters. `stated` says what their names cannot."""
+    model, options = stated or Model(), {}
+    for name, option in _BY_PLACE.items():
+        if labels := _labels(given, name):
+            if name in given:
+                raise InputError(f"Give {name} once for all positions or for each, but not both.")
+            options[option] = "location" if labels[0].isdecimal() else "region"
+    if "laterality" in given:
+        options.setdefault("weights", "region")
+    if "region" in options.values() and not model.regions:
+        raise InputError("Parameters by region need a model that names the regions' positions.")
+
+    capacity = model.capacity
+    if _labels(given, "m") and capacity != "traditional":
+        capacity = "free"  # Exact for every family, where the mean of its parameters is not.
+    elif capacity == "free":
+        fitting = (name for name, f in CAPACITIES.items() if given.keys() >= set(f.names))
+        capacity = [*fitting, "traditional"][-2:][0]
+    threshold = model.threshold
+    if not stated or "effectiveness" in given or _labels(given, "effectiveness"):
+        threshold = "gaussian" if "sigma0" in given else "constant"
+    if not stated and "shift" in given:
+        threshold = "shifted_exponential"
+    guessing = model.guessing or "guess" in given or bool(_labels(given, "guess"))
+    if guessing and not model.alphabet:
+        raise InputError("Guessing needs a model with an alphabet: the number of possible letters.")
+    found = Model.from_dict(
+        {"weights": "equal", "capacity": capacity, "threshold": threshold, "guessing": guessing}
+        | {"lapses": model.lapses or "lapse" in given or "m0" in given}
+        | {name: getattr(model, name) for name in ("regions", "max_k", "alphabet")}
+        | options
+    )
+    for name in ("sigma0", "shift"):
+        if given.get(name) and name not in found.parameter_names:
+            raise InputError(f"{name} is given, but a {threshold} threshold has none.")
+    return found
+
+
+def given_design(model: Model, given: Numbers, trials: xr.Dataset) -> Design:
+    if "effectiveness" not in given and not _labels(given, "effectiveness"):
+        return _TimedDesign(model, trials)
+    design = Design(model, trials)
+    if not design.own_exposure:
+        raise InputError("Effectiveness belongs to one exposure. For several, give C and t0.")
+    return design
+
+
+def given_raw(design: Design, given: Numbers) -> Arrays:
+    """The `raw` of the equations, as a single draw."""
+    given, raw = _with_capacity(design, given), {}
+    for name, parameter in design.parameters.items():
+        if name == "m":
+            value = _histogram(given, design.max_k)
+        elif name == "w":
+            value = _weight_contrasts(design, given)
+        elif name == "C" and design.own_exposure:
+            value = _values(given, parameter, "effectiveness") * (1000 / ONE_EXPOSURE)
+        else:
+            value = _values(given, parameter, name)
+        raw[name] = value[None]
+    return raw
+
+
+def _look_up(given: Numbers, name: str, labels: Iterable[str]) -> Floats:
+    columns = [name if name in given else column_name(name, label) for label in labels] or [name]
+    for column in columns:
+        if column not in given:
+            needed = column if _labels(given, name) else name
+            raise InputError(f"This model and design need a value for {needed}.")
+    return np.array([given[column] for column in columns])
+
+
+def _values(given: Numbers, parameter: Parameter, name: str) -> Floats:
+    value = _look_up(given, name, parameter.labels)
+    inside = (value > parameter.lower) & (value < parameter.upper)
+    inside |= parameter.attainable & np.isin(value, (parameter.lower, parameter.upper))
+    for wrong in value[~(inside & np.isfinite(value))]:
+        raise InputError(
+            f"{name} cannot be {wrong:g}: it lies between {parameter.lower:g} and "
+            f"{parameter.upper:g}."
+        )
+    return value
+
+
+def _with_capacity(design: Design, given: Numbers) -> Numbers:
+    """Take lapses out of K, and cut K to the largest display."""
+    given = dict(given)
+    if design.model.capacity == "free":
+        m = {int(label): given[f"m{label}"] for label in _labels(given, "m")}
+        given["lapse"] = m.pop(0) if 0 in m else given.get("lapse", 0.0)
+        if not any(abs(sum(m.values()) - t) <= _ROUNDING for t in (1, 1 - given["lapse"])):
+            raise InputError("m must hold probabilities, from K = 1, that sum to 1.")
+        if not (min(m.values(), default=0) >= 0 and sum(m.values()) > 0):
+            raise InputError("m must hold probabilities from 0 to 1, and some above K = 0.")
+        mean = (1 - given["lapse"]) * np.average(list(m), weights=list(m.values()))
+        if abs(given.get("K", mean) - mean) > 3 * _ROUNDING:
+            raise InputError(
+                f"K is {given['K']:g}, but the mean of m is {mean:.2f}. Give only one."
+            )
+    elif (
+        design.model.capacity == "traditional"
+        and (k := given.get("K_attentive", given.get("K"))) is not None
+    ):
+        if "K_attentive" not in given and "K" in given and given.get("lapse", 0) < 1:
+            k /= 1 - given.get("lapse", 0)
+        given["K"] = min(k, design.max_k)
+    return given
+
+
+def _histogram(given: Numbers, max_k: int) -> Floats:
+    """Capacity beyond the largest display counts as that display's size."""
+    k = np.array([int(label) for label in _labels(given, "m") if int(label)])
+    m = np.bincount(np.minimum(k, max_k) - 1, [given[f"m{each}"] for each in k], max_k)
+    return np.asarray(m / m.sum())
+
+
+def _weight_contrasts(design: Design, given: Numbers) -> Floats:
+    sharing = design.sharing["w"]
+    if "laterality" in given:
+        left = given["laterality"]
+        sides = {"left": left, "right": 1 - left}
+        if not _labels(given, "w"):
+            given = {f"w_{n}": sides[n.lower()] for n in sharing.labels if n.lower() in sides}
+        elif {"w_left", "w_right"} <= given.keys():
+            implied = given["w_left"] / (given["w_left"] + given["w_right"])
+            if abs(implied - left) > _ROUNDING:
+                raise InputError(f"The weights make laterality {implied:.2f}, not {left:g}.")
+    w = _look_up(given, "w", sharing.labels)
+    if not (np.isfinite(w) & (w > 0)).all():
+        raise InputError("Weights must be above 0, and laterality between 0 and 1.")
+    return np.asarray(sharing.contrasts() @ np.log(w))

@@ -1,0 +1,184 @@
+"""Who sees which trials: fits and given parameters alike, one person at a time.
+
+A row of parameters takes the trials that agree with it in every column that varies in the design.
+Its other columns label those trials, so one person's design serves any number of people.
+"""
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tva_bayes.data import covariate_frame
+from tva_bayes.data.names import PER_LOCATION, PER_TRIAL
+from tva_bayes.data.values import labels
+from tva_bayes.errors import InputError
+from tva_bayes.inference.fits import FitView
+from tva_bayes.inference.subjects import describe_key
+from tva_bayes.model.design import Design
+from tva_bayes.model.maths import Arrays
+from tva_bayes.model.scores import Displays, displays
+from tva_bayes.model.specification import Model
+from tva_bayes.prediction import given
+from tva_bayes.race.rows import Integers
+
+type Source = Mapping[str, Any] | pd.DataFrame | xr.DataTree | Iterable[xr.DataTree]
+
+_OWN_ROWS = ("deviation", "m_subject")
+_NOT_LABELS = {*PER_TRIAL, *PER_LOCATION} - {"subject", "condition", "masked", "exposure"}
+
+
+class Observer(NamedTuple):
+    """One person in one condition, and the trials that they see."""
+
+    key: dict[str, Any]
+    trials: xr.Dataset
+    design: Design
+    raw: Arrays
+    """With draws on the first axis."""
+    point: Arrays | None = None
+    """The single best draw, where there is one."""
+    converged: bool = True
+
+    @property
+    def count(self) -> int:
+        return max((len(value) for value in self.raw.values()), default=1)
+
+    def displays(self, raw: Arrays) -> Displays:
+        only_subject = np.zeros(self.trials.sizes["trial"], np.int64)
+        return displays(self.design, raw, self.design.tables(self.trials, only_subject))
+
+
+class _Matcher:
+    def __init__(self, trials: xr.Dataset) -> None:
+        self.trials, self.frame = trials, covariate_frame(trials)
+        self.used = np.zeros(len(self.frame), bool)
+        self.varies = {n for n in self.frame if self.frame[n].nunique() > 1}
+        self.groups: dict[tuple[str, ...], dict[Any, Integers]] = {}
+
+    def rows(self, key: Mapping[str, Any]) -> Integers:
+        names = tuple(name for name in key if name in self.varies)
+        if not names:
+            return np.arange(len(self.frame))
+        if names not in self.groups:
+            text = pd.MultiIndex.from_arrays([labels(self.frame[name]) for name in names])
+            codes, levels = text.factorize()
+            members = pd.Series(codes).groupby(codes).indices
+            self.groups[names] = {level: np.asarray(members[i]) for i, level in enumerate(levels)}
+        wanted = tuple(labels(pd.Series([key[name]])).iloc[0] for name in names)
+        return self.groups[names].get(wanted, np.empty(0, np.int64))
+
+    def take(self, key: Mapping[str, Any], usual: Mapping[str, Any]) -> xr.Dataset | None:
+        """The trials of a row, if any. `usual` fills columns that the design lacks."""
+        if not len(rows := self.rows(key)):
+            return None
+        self.used[rows] = True
+        added = {name: value for name, value in usual.items() if name not in self.frame}
+        added |= {name: value for name, value in key.items() if name not in self.varies}
+        return self.trials.isel(trial=rows).assign(
+            {
+                name: ("trial", np.full(len(rows), v, object if isinstance(v, str) else None))
+                for name, v in added.items()
+            }
+        )
+
+    def refuse_unused(self) -> None:
+        for row in np.flatnonzero(~self.used):
+            names = dict.fromkeys(name for names in self.groups for name in names)
+            whose = describe_key({name: self.frame[name].iloc[row] for name in names})
+            raise InputError(f"The design has trials of {whose}, but no parameters go with them.")
+
+
+def is_given(source: Source) -> bool:
+    return isinstance(source, Mapping | pd.DataFrame) and not isinstance(source, xr.DataTree)
+
+
+def observers(
+    source: Source, trials: xr.Dataset | None, model: Model | None, draws: int, seed: int = 0
+) -> Iterator[Observer]:
+    """Without `trials`, each fit sees its own."""
+    matcher = None if trials is None else _Matcher(trials)
+    if isinstance(source, str | bytes) or not isinstance(source, Iterable):
+        raise InputError(f"Expected parameters, a table of them or fits, not {source!r}.")
+    if isinstance(source, Mapping | pd.DataFrame) and not isinstance(source, xr.DataTree):
+        if matcher is None:
+            raise InputError("Given parameters need a design, such as the paradigm combitva.")
+        yield from _of_table(given.as_table(source, model or Model()), matcher, model)
+    else:
+        if model is not None:
+            raise InputError("A fit knows its own model, so leave the model out.")
+        seeds, count = np.random.default_rng(seed), 0
+        for tree in [source] if isinstance(source, xr.DataTree) else source:
+            count += 1
+            yield from _of_fit(FitView(tree), matcher, draws, seeds)
+        if not count:
+            raise InputError("There are no fits to work from.")
+    if matcher:
+        matcher.refuse_unused()
+
+
+def _of_table(table: pd.DataFrame, matcher: _Matcher, stated: Model | None) -> Iterator[Observer]:
+    if table.empty:
+        raise InputError("The table of parameters is empty.")
+    names = [n for n in table.columns if given.describes_person(n) and n not in _NOT_LABELS]
+    if "subject" not in table and "subject" not in matcher.varies:
+        rows = np.arange(len(table))
+        conditions = [name for name in names if name in matcher.varies or name == "condition"]
+        number = table.groupby(conditions, dropna=False).cumcount() if conditions else rows
+        if len(table) > 1:
+            table, names = table.assign(subject=number + 1), ["subject", *names]
+    texts = [n for n in names if n in ("subject", "condition") or table[n].dtype.kind not in "iuf"]
+    table = table.assign(**{name: labels(table[name]) for name in texts})
+    if len(table) > 1 and (not names or table.duplicated(names).any()):
+        raise InputError("Two rows of parameters are for the same subject and condition.")
+
+    designs: dict[object, Design] = {}
+    for record in table.to_dict("records"):
+        row = {str(name): value for name, value in record.items()}
+        key = {name: row[name] for name in names}
+        if (trials := matcher.take(key, {})) is None:
+            continue
+        try:
+            numbers = given.given_numbers(row, stated or Model())
+            alike = tuple(numbers), matcher.rows(key).tobytes()
+            if alike not in designs:
+                model = given.implied_model(numbers, stated)
+                designs = {alike: given.given_design(model, numbers, trials)}
+            raw = given.given_raw(designs[alike], numbers)
+        except InputError as error:
+            raise InputError(f"For {describe_key(key)}: {error}" if key else error) from error
+        converged = str(row.get("converged")).lower() not in ("false", "0")
+        yield Observer(key, trials, designs[alike], raw, raw, converged)
+
+
+def _of_fit(
+    view: FitView, matcher: _Matcher | None, draws: int, rng: np.random.Generator
+) -> Iterator[Observer]:
+    design, point = view.design, None
+    if view.method == "ml":
+        raw = view.draws(draws, int(rng.integers(2**63)))
+        point = {name: value[None] for name, value in view.point().items()}
+    else:
+        raw = view.draws()
+        total = len(next(iter(raw.values())))
+        chosen = rng.choice(total, draws, replace=draws > total)
+        raw = {name: value[chosen] for name, value in raw.items()}
+    if view.unidentified and matcher:
+        warnings.warn(
+            f"The fit could not estimate {', '.join(view.unidentified)}, so predictions for "
+            "displays unlike its own are arbitrary.",
+            stacklevel=2,
+        )
+    matcher = matcher or _Matcher(view.trials)
+    converged = view.table()["converged"].to_numpy() if view.is_group else None
+    subject = design.subject_index(design.units)
+    for unit, record in enumerate(design.units.to_dict("records")):
+        row = {str(name): value for name, value in record.items()}
+        key = view.key | {name: row[name] for name in ("subject", *design.factors)}
+        if (trials := matcher.take(key, row)) is not None:
+            own = {k: v[:, subject[unit], None] if k in _OWN_ROWS else v for k, v in raw.items()}
+            is_sound = view.converged if converged is None else bool(converged[unit])
+            yield Observer(key, trials, design, own, point, is_sound)

@@ -1,0 +1,184 @@
+"""Designs: trials that nobody has answered yet."""
+
+import itertools
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tva_bayes.data import MAX_ITEMS, make_trials, read_trials
+from tva_bayes.data.values import Flags
+from tva_bayes.errors import InputError, unknown
+from tva_bayes.model.design import MOST_TRIALS
+from tva_bayes.prediction.letters import USUAL_ALPHABET, alphabet_of, deal
+
+type DesignLike = str | pd.DataFrame | xr.Dataset
+
+_COLUMNS = ("exposure", "targets", "distractors", "trials", "response")
+
+
+class _Condition(NamedTuple):
+    displays: Sequence[str]
+    """Shown in turn: T is a target, D a distractor and 0 an empty position."""
+    exposure: float
+    trials: int
+    masked: bool = True
+
+
+def _display(locations: int, targets: Sequence[int], distractors: Sequence[int] = ()) -> str:
+    return "".join(
+        "T" if i in targets else "D" if i in distractors else "0" for i in range(locations)
+    )
+
+
+def _combitva(locations: int) -> list[_Condition]:
+    pairs = list(itertools.combinations(range(locations), 2))
+    return [
+        *(_Condition(["T" * locations], exposure, 27) for exposure in (10, 20, 50, 80, 140, 200)),
+        _Condition([_display(locations, pair) for pair in pairs], 80, 81),
+        _Condition([_display(locations, pair, range(locations)) for pair in pairs], 80, 81),
+    ]
+
+
+def _whole_report(locations: int) -> list[_Condition]:
+    return [
+        *(_Condition(["T" * locations], exposure, 20) for exposure in (20, 40, 80, 140, 200)),
+        *(_Condition(["T" * locations], exposure, 20, masked=False) for exposure in (40, 200)),
+    ]
+
+
+def _hemifield(locations: int) -> list[_Condition]:
+    if locations % 2 or locations < 4:
+        raise InputError("The hemifield paradigm needs an even number of locations, from 4.")
+    half = locations // 2
+    # Positions run round the display, so the mirror image of i is the i-th from the end.
+    pairs: list[tuple[int, ...]] = [(i, locations - 1 - i) for i in range(half)]
+    for start in (0, half):
+        pairs += itertools.combinations(range(start, start + half), 2)
+    displays = [_display(locations, [i]) for i in range(locations)]
+    displays += [_display(locations, pair) for pair in pairs]
+    displays += [_display(locations, [a], [b]) for p in pairs for a, b in (p, p[::-1])]
+    return [_Condition([display], 80, 18) for display in displays]
+
+
+PARADIGMS: dict[str, tuple[Callable[[int], list[_Condition]], int]] = {
+    "combitva": (_combitva, 6),
+    "whole_report": (_whole_report, 6),
+    "hemifield": (_hemifield, 4),
+}
+"""Each paradigm's conditions, and its usual number of locations."""
+
+
+def check_count(name: str, value: object, lowest: int, highest: int) -> int:
+    if not isinstance(value, numbers.Integral) or not lowest <= int(value) <= highest:
+        raise InputError(
+            f"{name} must be a whole number from {lowest} to {highest:,}, not {value!r}."
+        )
+    return int(value)
+
+
+def paradigm(
+    name: str, trials: int | None = None, *, locations: int | None = None, seed: int = 0
+) -> xr.Dataset:
+    """One person's trials of a common paradigm, in random order, with letters and no reports.
+
+    Parameters
+    ----------
+    name
+        "combitva": 6T at 10, 20, 50, 80, 140 and 200 ms × 27, and 2T and 2T4D at 80 ms × 81.
+        "whole_report": 6T, masked at 20, 40, 80, 140 and 200 ms, and unmasked at 40 and 200, × 20.
+        "hemifield": 1T, 2T and 1T1D at 80 ms, 16 displays × 18. Positions 1 and 2 are one side.
+    trials
+        Another number of trials. The conditions keep their shares.
+    locations
+        Another number of positions.
+    """
+    if name not in PARADIGMS:
+        raise unknown("paradigm", name, PARADIGMS)
+    build, usual = PARADIGMS[name]
+    conditions = build(
+        check_count("locations", usual if locations is None else locations, 2, MAX_ITEMS)
+    )
+    rng = np.random.default_rng(seed)
+    counts = np.array([condition.trials for condition in conditions])
+    if trials is not None:
+        counts = apportion(counts, trials)
+    rows = [
+        (list(display), condition.exposure, condition.masked)
+        for condition, count in zip(conditions, counts, strict=True)
+        for display in np.resize(rng.permutation(condition.displays), count)
+    ]
+    roles, exposure, masked = map(
+        np.array, zip(*(rows[i] for i in rng.permutation(len(rows))), strict=True)
+    )
+    return make_trials(
+        exposure=exposure,
+        target=roles == "T",
+        distractor=roles == "D",
+        reported=np.zeros(roles.shape, bool),
+        masked=masked,
+        letters=_letters(roles != "0", rng),
+    )
+
+
+def apportion(counts: np.ndarray, trials: int) -> np.ndarray:
+    """Whole numbers in proportion to `counts` that sum to `trials`."""
+    total = check_count("trials", trials, 1, MOST_TRIALS)
+    return np.diff(np.round(np.cumsum(counts) * total / counts.sum()), prepend=0).astype(int)
+
+
+def _letters(shown: Flags, rng: np.random.Generator) -> np.ndarray:
+    size = max(USUAL_ALPHABET, shown.sum(axis=1).max())
+    return np.where(shown, alphabet_of(size)[deal(shown, size, rng)], "")
+
+
+def as_trials(design: DesignLike) -> xr.Dataset:
+    """The trials that a paradigm's name, a design table or a Dataset stands for."""
+    if isinstance(design, xr.Dataset):
+        return design
+    if isinstance(design, str):
+        return paradigm(design)
+    if not isinstance(design, pd.DataFrame):
+        raise InputError(
+            f"A design is a paradigm's name, a table or trials, not {type(design).__name__}."
+        )
+    return _from_table(design)
+
+
+def _from_table(table: pd.DataFrame) -> xr.Dataset:
+    """A row a display, repeated `trials` times. Any symbol but 0 marks an item."""
+    table = table.rename(columns=lambda n: k if (k := str(n).strip().lower()) in _COLUMNS else n)
+    for name in {"exposure", "targets"} - set(table.columns):
+        raise InputError(f"The design has no column {name}.")
+    symbols = alphabet_of(2 * MAX_ITEMS * 50).reshape(-1, 2).T
+    lettered = {}
+    for name, own in zip(("targets", "distractors"), symbols, strict=True):
+        if name not in table:
+            continue
+        cells = table[name].fillna("")
+        if not all(isinstance(cell, str) for cell in cells):
+            raise InputError(f"The design's {name} must be text, such as TT0000.")
+        for cell in cells[cells.str.fullmatch(r"\s*[2-9]\s*")]:
+            raise InputError(f"Write the design's {name} by position, such as TT0000, not {cell}.")
+        lettered[name] = [
+            "".join(
+                old if old in "0-" else new for old, new in zip(cell.strip(), own, strict=False)
+            )
+            for cell in cells
+        ]
+    repeats = pd.to_numeric(table.get("trials", pd.Series(1, table.index)), errors="coerce")
+    for row in np.flatnonzero(~((repeats >= 1) & (repeats % 1 == 0))):
+        raise InputError(f"Row {row + 1} of the design: trials must be a whole number from 1.")
+    if "trials" in table:
+        check_count("The design's number of trials", math.floor(repeats.sum()), 1, MOST_TRIALS)
+    rows = table.drop(columns="trials", errors="ignore").assign(response="-", **lettered)
+    trials = read_trials(rows.assign(design_repeats=repeats))
+    counts = trials["design_repeats"].values.astype(float).astype(int)
+    repeated = trials.drop_vars("design_repeats").isel(
+        trial=np.repeat(np.arange(len(counts)), counts)
+    )
+    return repeated.drop_attrs()

@@ -1,0 +1,100 @@
+"""Simulated trials, from the race itself."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tva_bayes.data import make_trials
+from tva_bayes.data.dataset import trial_columns
+from tva_bayes.data.names import PER_TRIAL
+from tva_bayes.data.symbols import joined
+from tva_bayes.data.values import Flags, listing
+from tva_bayes.errors import InputError
+from tva_bayes.inference.fitting import check_seed
+from tva_bayes.inference.subjects import describe_key
+from tva_bayes.model.design import MOST_GROUP_TRIALS
+from tva_bayes.model.scores import Displays
+from tva_bayes.model.specification import Model
+from tva_bayes.prediction.letters import USUAL_ALPHABET, alphabet_of, deal
+from tva_bayes.prediction.observers import Observer, Source, observers
+from tva_bayes.prediction.paradigms import DesignLike, as_trials
+from tva_bayes.race.rows import Floats
+from tva_bayes.race.simulator import simulate_reports
+
+_KEPT = ("subject", "exposure", "masked", "condition", "target", "distractor")
+
+
+def simulate(
+    design: DesignLike, parameters: Source, model: Model | None = None, *, seed: int
+) -> xr.Dataset:
+    """Trials with new letters, and the responses of people with these parameters.
+
+    Parameters
+    ----------
+    design
+        A paradigm's name, a design table, or any trials. One person's design is given to everyone.
+    parameters
+        Such as ``{"K": 3.2, "C": 50, "t0": 15, "alpha": 0.5}``; or a table with a row a subject,
+        or subject and condition, whose other columns become covariates; or fits. Names are those
+        of `estimates.csv`. A posterior gives one random draw, and maximum likelihood its maximum.
+    model
+        What the names cannot say: regions, an alphabet, an exponential threshold, fixed values.
+    """
+    check_seed(seed)
+    rng, parts, unsound, total = np.random.default_rng(seed), [], [], 0
+    for observer in observers(parameters, as_trials(design), model, draws=1, seed=seed):
+        if (total := total + observer.trials.sizes["trial"]) > MOST_GROUP_TRIALS:
+            raise InputError(f"One simulation makes at most {MOST_GROUP_TRIALS:,} trials.")
+        parts.append(_respond(observer, rng))
+        unsound += [describe_key(observer.key)] * (not observer.converged)
+    if unsound:
+        warnings.warn(f"The fit did not converge for {listing(unsound)}.", stacklevel=2)
+
+    def column(name: str) -> Any:
+        if all(name in part for part in parts):
+            return np.concatenate([part[name] for part in parts])
+        blanks = (np.full(len(part["subject"]), np.nan) for part in parts)
+        return pd.concat(pd.Series(p.get(name, b)) for p, b in zip(parts, blanks, strict=True))
+
+    columns = {name: column(name) for name in dict.fromkeys(n for part in parts for n in part)}
+    standard = {name: columns.pop(name) for name in (*_KEPT, "reported", "letters", "response")}
+    return make_trials(**standard, covariates=columns)
+
+
+def run_races(found: Displays, draws: int, rng: np.random.Generator) -> tuple[Flags, Floats]:
+    """The stored targets, (draw, trial, location), and each trial's chance of guessing a letter."""
+    race, trial = found.race, found.of_trial
+    rates = race["rates"][..., trial, :]
+    stored = simulate_reports(
+        rates=np.broadcast_to(rates, (draws, *rates.shape[-2:])),
+        distractor=found.distractor[trial],
+        m=race["m"][..., trial, :],
+        threshold=race["threshold"],
+        seed=rng,
+        **{name: race[name][..., trial] for name in ("exposure", "mu0", "sigma0")},
+    )
+    if found.guess is None:
+        return stored, np.zeros(stored.shape[:2])
+    chances = np.broadcast_to(found.guess, (draws, *found.guess.shape[-2:]))
+    return stored, chances[np.arange(draws)[:, None], trial, stored.sum(axis=-1)]
+
+
+def _respond(observer: Observer, rng: np.random.Generator) -> dict[str, Any]:
+    trials = observer.trials
+    found = observer.displays(observer.point or observer.raw)
+    (stored,), (chance,) = run_races(found, 1, rng)
+    target = trials["target"].values
+    shown = target | trials["distractor"].values
+    alphabet = alphabet_of(observer.design.model.alphabet or USUAL_ALPHABET)
+    letter = deal(shown, len(alphabet), rng)
+    said = rng.random((len(shown), len(alphabet))) < chance[:, None]
+    said[np.nonzero(stored)[0], letter[stored]] = True
+    kept = [*_KEPT, *(name for name in trial_columns(trials) if name not in PER_TRIAL)]
+    return {name: trials.variables[name].values for name in kept} | {
+        "reported": target & np.take_along_axis(said, letter, axis=1),
+        "letters": np.where(shown, alphabet[letter], ""),
+        "response": joined(np.where(said, alphabet, "")),
+    }
