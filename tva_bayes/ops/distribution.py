@@ -12,7 +12,7 @@ from pytensor.link.numba.dispatch.basic import numba_njit
 from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from pytensor.tensor.random.op import RandomVariable
 
-from tva_bayes.ops.graphs import Tensor, report_logp
+from tva_bayes.ops.graphs import Tensor, as_flags, report_logp
 from tva_bayes.ops.kernels import DIGEST
 from tva_bayes.race.displays import M_TOLERANCE
 from tva_bayes.race.simulator import run_trial, simulate_reports
@@ -81,7 +81,7 @@ class TVAReport(pm.Discrete):  # type: ignore[misc]
         known: tuple[Tensor, ...] = (),
         **options: Any,
     ) -> Tensor:
-        rates, distractor = pt.as_tensor(rates), pt.as_tensor(distractor)
+        rates, distractor = pt.as_tensor(rates), as_flags(distractor)
         if distractor.ndim == 0:
             distractor = pt.full(rates.shape[-1:], distractor)
         numbers = [pt.as_tensor(value).astype("float64") for value in (exposure, m, mu0, sigma0)]

@@ -3,8 +3,10 @@
 import math
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
+from pytensor.gradient import disconnected_grad
 
 from tva_bayes.errors import InputError
 from tva_bayes.ops.kernels import BatchRows, ReportLogp
@@ -13,6 +15,13 @@ from tva_bayes.race.rows import DISTRACTOR, HIT, MISSED
 from tva_bayes.race.thresholds import family_code
 
 type Tensor = Any
+
+_NEGLIGIBLE_RATE = 1e-100
+
+
+def as_flags(flags: Tensor) -> Tensor:
+    """`pt.as_tensor`, which itself refuses a plain True or False."""
+    return pt.as_tensor(np.array(flags) if isinstance(flags, bool) else flags)
 
 
 def _table(values: Tensor, core_axes: int) -> tuple[Tensor, Tensor]:
@@ -41,7 +50,7 @@ def report_logp(
     # Only exposure − mu0 matters, and this way the exposure may be a parameter too.
     lag = pt.as_tensor(mu0).astype("float64") - pt.as_tensor(exposure).astype("float64")
     lag, sigma0 = pt.broadcast_arrays(lag, pt.as_tensor(sigma0))
-    roles = pt.where(reported, HIT, pt.where(distractor, DISTRACTOR, MISSED))
+    roles = pt.where(as_flags(reported), HIT, pt.where(as_flags(distractor), DISTRACTOR, MISSED))
     (rates, rate_row), (m, m_row), (lag, lag_row) = _table(rates, 1), _table(m, 1), _table(lag, 0)
     roles, role_row = _table(roles + pt.zeros(rates.shape[1:], "int8"), 1)
     *index, role_row = pt.broadcast_arrays(rate_row, m_row, lag_row, role_row)
@@ -72,9 +81,11 @@ def encoding_probability(
     """p_E, the probability that each item is stored, differentiable in every argument."""
     given = [pt.as_tensor(values).astype("float64") for values in (rates, exposure, m, mu0, sigma0)]
     inputs = rates, exposure, m, mu0, sigma0 = [values.type() for values in given]
+    # log p_E has no slope at a rate of 0, but p_E does: take it from just above.
+    empty = pt.eq(rates, 0)
     # An item is stored when it would be reported as the only target among distractors.
     logp = report_logp(
-        rates=rates[..., None, :],
+        rates=(rates + _NEGLIGIBLE_RATE * empty)[..., None, :],
         distractor=True,
         reported=pt.eye(rates.shape[-1], dtype="bool"),
         exposure=exposure[..., None],
@@ -83,4 +94,6 @@ def encoding_probability(
         sigma0=sigma0[..., None],
         threshold=threshold,
     )
-    return EncodingProbability(inputs, [pt.exp(logp)], inline=True)(*given)
+    stored = pt.exp(logp)
+    stored -= disconnected_grad(stored * empty)
+    return EncodingProbability(inputs, [stored], inline=True)(*given)

@@ -23,9 +23,9 @@ from tva_bayes.race.thresholds import Onset, decay, onset
 LARGEST_SET = 8
 LARGEST_SUM = 12
 
-_SUBSETS = 2**LARGEST_SET
+_SUBSETS = 1 << LARGEST_SET
 _ORDERS = LARGEST_SET + 1
-WORKSPACE_LANES = 4 * _SUBSETS + 5 * _ORDERS
+_KEPT = 3
 
 _WORST_CANCELLATION = 1e5
 _SMALLEST_TRUSTED = 1e-280
@@ -60,6 +60,12 @@ class _Tables(NamedTuple):
     beta: LaneTable
     d_beta: LaneTable
     bound: LaneTable  # What α and β would be if nothing in them cancelled.
+    terms: LaneTable  # By (Y, X): the two results of `decay`, then 1/ν.
+
+
+@kernel
+def workspace_lanes(items: int) -> int:
+    return 4 * _SUBSETS + 5 * _ORDERS + _KEPT * (1 << min(items, LARGEST_SUM))
 
 
 @kernel
@@ -75,6 +81,7 @@ def _carve(workspace: NDArray[np.float64], start: int) -> _Tables:
         as_table(workspace, small + 2 * _ORDERS),
         as_table(workspace, small + 3 * _ORDERS),
         as_table(workspace, small + 4 * _ORDERS),
+        as_table(workspace, small + 5 * _ORDERS),
     )
 
 
@@ -131,6 +138,16 @@ def _pull_back_coefficients(shape: Shape, tables: _Tables, gradient: LaneTable) 
 
 
 @kernel
+def _fill_terms(shape: Shape, start: Onset, missed_rate: Lanes, tables: _Tables) -> None:
+    """In a loop of their own, the slow functions of successive terms overlap in the processor."""
+    for term in range(1 << (shape.hits + shape.distractors)):
+        x, y = term & ((1 << shape.hits) - 1), term >> shape.hits
+        rate = missed_rate + tables.distractor_rate[y] + tables.hit_rate[x]
+        tables.terms[_KEPT * term + 2] = where(rate > 0.0, 1.0 / rate, 0.0)
+        tables.terms[_KEPT * term], tables.terms[_KEPT * term + 1] = decay(start, rate)
+
+
+@kernel
 def _sum_terms(
     shape: Shape, start: Onset, missed_rate: Lanes, tables: _Tables
 ) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
@@ -144,12 +161,12 @@ def _sum_terms(
         factor = beta * missed_rate + alpha * waiting
         sum_g = sum_h = d_rate = size_g = size_h = splat(0.0)
         for x in range(1 << shape.hits):
-            sign, rate = _SIGN[x], missed_rate + waiting + tables.hit_rate[x]
-            g, moment = decay(start, rate)
+            term, sign = _KEPT * ((y << shape.hits) + x), _SIGN[x]
+            g, moment, inverse = tables.terms[term], tables.terms[term + 1], tables.terms[term + 2]
             g_slope = start.spread * moment - start.lead * g
-            inverse = where(rate > 0.0, 1.0 / rate, 0.0)
-            h = where(rate > 0.0, (start.started - g) * inverse, -g_slope)
-            slope = sign * (alpha * g_slope - factor * (g_slope + h) * inverse)
+            h = where(inverse > 0.0, (start.started - g) * inverse, -g_slope)
+            on_h = sign * factor * inverse
+            slope = (sign * alpha - on_h) * g_slope - on_h * h
             tables.d_hit_rate[x] += slope
             d_rate += slope
             sum_g += sign * g
@@ -157,7 +174,7 @@ def _sum_terms(
             size_g += g
             size_h += inverse
             # P is continuous at τ = 0, so the terms that move that boundary cancel.
-            change = sign * (alpha * rate - factor)
+            change = sign * (alpha * tables.hit_rate[x] + (alpha - beta) * missed_rate)
             d_mu0 += change * g
             d_spread += change * moment
         value += alpha * sum_g + factor * sum_h
@@ -193,6 +210,7 @@ def closed_form(
     fastest += tables.distractor_rate[(1 << shape.distractors) - 1]
     start = onset(family, exposure - inputs[threshold], inputs[threshold + 1], fastest)
 
+    _fill_terms(shape, start, missed_rate, tables)
     value, size, d_missed, d_mu0, d_spread = _sum_terms(shape, start, missed_rate, tables)
     never = start.never if shape.hits == 0 else splat(0.0)
     for k in range(shape.items, threshold):

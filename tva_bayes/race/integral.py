@@ -81,8 +81,11 @@ def _integrate(
         tolerance = _LOG_TOLERANCE + 2 * math.log(max(1.0, -1e-7 * logp))
         if not panels[worst, 3] - logp > tolerance or count == MOST_PANELS:
             return logp, count
-        panels[worst, 1] /= 2
-        panels[count, 0], panels[count, 1] = panels[worst, 0] + panels[worst, 1], panels[worst, 1]
+        # Widths follow from the rounded ends, or a narrow threshold would fall in the gaps.
+        start, width = panels[worst, 0], panels[worst, 1]
+        middle = start + width / 2
+        panels[count, 0], panels[count, 1] = middle, (start + width) - middle
+        panels[worst, 1] = middle - start
         panels[worst, 2] = panels[count, 2] = math.nan
         count += 1
 
@@ -194,4 +197,4 @@ def integral(
         gradient[field] = total(slopes[field])
         if shape.items <= field < threshold:
             gradient[field] += math.exp(log_never - logp)
-    return logp
+    return logp - row.anchor * row.anchor / 2

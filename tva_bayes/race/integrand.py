@@ -10,7 +10,7 @@ from tva_bayes.race.closed_form import Shape
 from tva_bayes.race.compiling import kernel
 from tva_bayes.race.lanes import WIDTH, Lanes, LaneTable, as_table, lane, splat
 from tva_bayes.race.special import exp_and_expm1, log
-from tva_bayes.race.thresholds import density_and_survival, landmarks
+from tva_bayes.race.thresholds import EXPONENTIAL, GAUSSIAN, density_and_survival, landmarks
 
 GROUPS = 3
 MOST_PANELS = 160
@@ -32,6 +32,7 @@ class Row(NamedTuple):
     family: int
     lead: float
     spread: float  # 0 for a constant threshold.
+    anchor: float  # lead/spread for hits that only the Gaussian tail allows, otherwise 0.
     missed_rate: float
     inputs: NDArray[np.float64]
     room: NDArray[np.float64]  # P(K ≥ hits + j), by the number j of stored distractors.
@@ -79,11 +80,15 @@ def new_row(
         for j in range(min(stride, spare + 1)):
             room[j] += mass
             full[j] += mass if j == spare else 0.0
+    if spread < 1e-13 * abs(lead):
+        spread = 0.0
+    in_tail = family == GAUSSIAN and lead < 0 < spread and shape.hits > 0
     return Row(
         shape,
         family,
         lead,
-        0.0 if spread < 1e-13 * abs(lead) else spread,
+        spread,
+        lead / spread if in_tail else 0.0,
         missed_rate,
         inputs,
         room,
@@ -133,14 +138,16 @@ def evaluate(row: Row, start: float, width: float, position: Lanes) -> Nodes:
         full += row.full[j] * row.count[last + j]
         flux += row.full[j] * row.flux[last + j]
 
-    z, log_density, log_survival = splat(0.0), splat(-math.inf), splat(-math.inf)
+    z = splat(1.0 if row.family == EXPONENTIAL else 0.0)  # The mean of Z, for a point mass.
+    log_density = log_survival = splat(-math.inf)
     if width == 0:
         log_density = log_product
     elif row.spread == 0:
         log_survival = log_product + math.log(width)
     else:
-        z = ((row.lead - start) - width * position) / row.spread
-        density, factor, exponent = density_and_survival(row.family, z)
+        step = (((0.0 if row.anchor else row.lead) - start) - width * position) / row.spread
+        z = row.anchor + step
+        density, factor, exponent = density_and_survival(row.family, row.anchor, step)
         log_density = log_product + density + math.log(width / row.spread)
         log_survival = log_product + exponent + log(factor * width)
     return Nodes(time, z, log_density, log_survival, a, row.missed_rate * full + flux, full)

@@ -22,6 +22,7 @@ type LaneTable = Any
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 _INDEX = ir.IntType(32)
+_INDICES = ir.VectorType(_INDEX, WIDTH)
 
 
 def _new_type(name: str, representation: Any) -> Any:
@@ -43,7 +44,7 @@ def _widen(context: Any, builder: Any, value: Any, value_type: Any) -> Any:
         return value
     number = context.cast(builder, value, value_type, types.float64)
     first = builder.insert_element(_DOUBLES(None), number, _INDEX(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, WIDTH)(None))
+    return builder.shuffle_vector(first, first, _INDICES(None))
 
 
 def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -136,17 +137,14 @@ def polynomial(coefficients: Sequence[float]) -> Any:
     """The function x ↦ Σ coefficients[k]·x^k."""
     add, multiply = _arithmetic("fadd"), _arithmetic("fmul")
 
-    def horner(builder: Any, x: Any, terms: Sequence[float]) -> Any:
-        value = _DOUBLES([float(terms[-1])] * WIDTH)
-        for term in reversed(terms[:-1]):
-            value = add(builder, multiply(builder, value, x), _DOUBLES([float(term)] * WIDTH))
-        return value
-
     def emit(builder: Any, x: Any) -> Any:
-        # Even and odd terms apart: two short chains finish sooner than one long one.
-        square = multiply(builder, x, x)
-        even, odd = (horner(builder, square, coefficients[start::2]) for start in (0, 1))
-        return add(builder, multiply(builder, odd, x), even)
+        # Estrin's scheme: a tree of products finishes sooner than a chain.
+        terms = [_DOUBLES([float(term)] * WIDTH) for term in coefficients]
+        while len(terms) > 1:
+            pairs = zip(terms[::2], terms[1::2], strict=False)
+            joined = [add(builder, multiply(builder, high, x), low) for low, high in pairs]
+            terms, x = joined + terms[2 * len(joined) :], multiply(builder, x, x)
+        return terms[0]
 
     return _function(_lanes, emit)
 
@@ -173,6 +171,19 @@ def _as_table(_context: Any, doubles: Any, start: Any) -> Any:
     return _table(doubles, types.intp), generate
 
 
+def _shared(_context: Any, indices: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        data = context.make_array(indices)(context, builder, values[0]).data
+        vectors = builder.bitcast(data, _INDICES.as_pointer())
+        eight = builder.load(builder.gep(vectors, [values[1]]), align=4)
+        first = builder.shuffle_vector(eight, eight, _INDICES(None))
+        return _all(builder, builder.icmp_unsigned("==", eight, first))
+
+    return types.boolean(indices, types.intp), generate
+
+
+shared = intrinsic(_shared)
+"""`shared(array, start)`: whether the `start`-th eight of a contiguous uint32 array are equal."""
 lane = intrinsic(_lane)
 with_lane = intrinsic(_with_lane)
 as_table = intrinsic(_as_table)

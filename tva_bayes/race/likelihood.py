@@ -11,9 +11,21 @@ from tva_bayes.race import closed_form as sums
 from tva_bayes.race.closed_form import Shape, closed_form
 from tva_bayes.race.compiling import array, entry_point, kernel
 from tva_bayes.race.integral import integral, workspace_lanes
-from tva_bayes.race.lanes import WIDTH, as_table, everywhere, lane, splat, with_lane
+from tva_bayes.race.lanes import (
+    WIDTH,
+    as_table,
+    everywhere,
+    lane,
+    magnitude,
+    shared,
+    splat,
+    total,
+    where,
+    with_lane,
+)
 from tva_bayes.race.rows import PER_MS, Floats, Integers, Rows
 
+_SMALLEST = math.ulp(0.0)
 _TABLES = (*[array(numba.float64, 2)] * 2, *[array(numba.float64, 1)] * 2)
 _SOURCE, _SLOT = array(numba.uint32, 3), array(numba.int64, 1)
 _ROWS = (array(numba.int64, 2), _SOURCE, array(numba.float64, 2), _SLOT, array(numba.int64, 1))
@@ -50,9 +62,10 @@ def _fill_batches(
         hits, distractors = rows.counts[batch, 0], rows.counts[batch, 1]
         shape = Shape(hits, distractors, fields - capacities - 2, capacities)
         for field in range(fields):
-            values = splat(0.0)
-            for i in range(WIDTH):
-                values = with_lane(values, i, parameters[rows.source[batch, field, i]])
+            values = splat(parameters[rows.source[batch, field, 0]])
+            if not shared(rows.source, batch * fields + field):
+                for i in range(1, WIDTH):
+                    values = with_lane(values, i, parameters[rows.source[batch, field, i]])
             inputs[field] = values
         exposure, result = as_table(rows.exposure, 0)[batch], splat(math.nan)
         if max(hits, distractors) <= sums.LARGEST_SET and hits + distractors <= sums.LARGEST_SUM:
@@ -94,7 +107,9 @@ def log_likelihood(
         raise ValueError("The parameter tables do not have the sizes that the rows refer to.")
     fields = source.shape[1]
     largest = Shape(0, 0, fields - sizes[1] - 2, sizes[1])
-    workspace = _aligned(fields + max(sums.WORKSPACE_LANES, workspace_lanes(largest)))
+    workspace = _aligned(
+        fields + max(sums.workspace_lanes(largest.items), workspace_lanes(largest))
+    )
     row_logp, jacobian = np.empty(exposure.size), np.empty(source.shape)
     rows = Rows(counts, source, exposure, slot, sizes)
     _fill_batches(family[0], _join(rates, m, mu0, spread), rows, row_logp, jacobian, workspace)
@@ -120,12 +135,17 @@ def pull_back(
         row_weight[slot[trial]] += weight[trial]
     first_mu0 = rates.size + m.size
     gradient = np.zeros(first_mu0 + 2 * mu0.size + 1)
+    fields = source.shape[1]
     for batch in range(len(source)):
-        for i in range(WIDTH):
-            share = row_weight[batch * WIDTH + i]
-            if share != 0:  # Spare lanes can hold anything.
-                for field in range(source.shape[1]):
-                    gradient[source[batch, field, i]] += share * jacobian[batch, field, i]
+        share = as_table(row_weight, 0)[batch]
+        for field in range(fields):
+            slopes = share * as_table(jacobian, batch * fields)[field]
+            slopes = where(magnitude(share) < _SMALLEST, 0.0, slopes)  # Spare lanes hold anything.
+            if shared(source, batch * fields + field):
+                gradient[source[batch, field, 0]] += total(slopes)
+            else:
+                for i in range(WIDTH):
+                    gradient[source[batch, field, i]] += lane(slopes, i)
     for i in range(rates.size):
         gradient[i] *= PER_MS
     return (

@@ -12,17 +12,15 @@ from numpy.typing import ArrayLike, NDArray
 from tva_bayes.race.displays import ROWS_AT_ONCE, Displays, check_displays
 from tva_bayes.race.likelihood import log_likelihood
 from tva_bayes.race.rows import Floats, Integers, batch_rows, roles_of
-from tva_bayes.race.scores import score_probabilities
+from tva_bayes.race.scores import encoding_probabilities, score_probabilities
 from tva_bayes.race.thresholds import family_code
 
 
-def _logp(
-    family: Integers, displays: Displays, roles: NDArray[np.int8], display: ArrayLike
-) -> Floats:
-    """The log-probability of each row of `roles`, which belongs to the given flat display."""
-    count, index = len(displays.m), np.column_stack([display] * 3)
-    sizes = np.array([count, count, count, displays.m.shape[1]])
-    rows = batch_rows(roles, index, displays.exposure[index[:, 0]], sizes)
+def _logp(family: Integers, displays: Displays, roles: NDArray[np.int8]) -> Floats:
+    """The log-probability of each row of `roles`, which has a flat display of its own."""
+    count, capacities = displays.m.shape
+    index = np.column_stack([np.arange(count)] * 3)
+    rows = batch_rows(roles, index, displays.exposure, np.array([count, count, count, capacities]))
     tables = displays.rates, displays.m, displays.mu0, displays.sigma0
     logp: Floats = log_likelihood(family, *tables, *rows)[0]
     return np.minimum(logp, 0)  # Rounding can pass 0.
@@ -49,7 +47,7 @@ def report_logp(
     for chunk in displays.chunks(ROWS_AT_ONCE):
         shown = chunk.rates > 0
         roles = roles_of(shown, chunk.distractor, chunk.reported & shown)
-        logp = _logp(family, chunk, roles, np.arange(len(roles)))
+        logp = _logp(family, chunk, roles)
         parts.append(np.where((chunk.reported & ~shown).any(axis=1), -np.inf, logp))
     return np.concatenate(parts).reshape(displays.exposure.shape)[()]
 
@@ -64,19 +62,12 @@ def encoding_probability(
     threshold: str = "gaussian",
 ) -> Floats:
     """p_E, the probability that each item is stored (eqs. 3, 4, 8, 11 and 12)."""
-    family = family_code(threshold)
+    (family,) = family_code(threshold)
     displays = check_displays(rates, False, False, m, exposure, mu0, sigma0)
-    locations = displays.rates.shape[-1]
-    parts = [np.empty((0, locations))]
-    for chunk in displays.chunks(max(1, ROWS_AT_ONCE // max(1, locations))):
-        # An item is stored when it would be reported as the only target among distractors.
-        shown = chunk.rates > 0
-        display, item = np.nonzero(shown)
-        itself = item[:, None] == np.arange(locations)
-        stored = np.zeros(shown.shape)
-        roles = roles_of(shown[display], ~itself, itself)
-        stored[shown] = np.exp(_logp(family, chunk, roles, display))
-        parts.append(stored)
+    parts = [np.empty((0, displays.rates.shape[-1]))]
+    for chunk in displays.chunks(ROWS_AT_ONCE):
+        lead = chunk.exposure - chunk.mu0
+        parts.append(encoding_probabilities(family, chunk.rates, chunk.m, lead, chunk.sigma0))
     return np.concatenate(parts).reshape(displays.rates.shape)
 
 

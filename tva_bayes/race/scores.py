@@ -1,6 +1,6 @@
-"""The distribution of the score: the positive integral, summed over reports of each size.
+"""The score's distribution and p_E, as positive integrals that serve a whole display at once.
 
-Targets are counted by the recursion that counts distractors, so no subset is ever listed.
+Items are counted by the recursion that counts distractors, so no subset is ever listed.
 """
 
 import math
@@ -22,10 +22,12 @@ from tva_bayes.race.integrand import (
     new_row,
     row_lanes,
 )
-from tva_bayes.race.lanes import WIDTH, Lanes, as_table, splat, total
+from tva_bayes.race.lanes import WIDTH, Lanes, LaneTable, as_table, splat, total
 from tva_bayes.race.rows import PER_MS, Floats
 from tva_bayes.race.special import exp
 from tva_bayes.race.thresholds import log_never_started
+
+_HEADROOM = 40.0  # Added to exponents, so that a p_E near 1e-300 loses no nodes to underflow.
 
 
 @kernel
@@ -46,6 +48,21 @@ def _add_nodes(
                 leaving = flux * distractors.count[at] + count * distractors.flux[at]
             mass += m[score + j] * (on_a * count * fits + on_b * leaving)
         scores[score] += total(mass)
+
+
+@kernel
+def _add_arrivals(row: Row, m: Floats, weight: Lanes, fits: LaneTable, stored: Floats) -> None:
+    """Add the rate at which each item finishes and finds room, at the nodes last evaluated."""
+    # fits[j]: the chance of room if j earlier items have finished, whatever the later ones do.
+    for j in range(row.shape.items):
+        fits[j] = splat(m[j + 1 :].sum())
+    for item in range(row.shape.items - 1, -1, -1):
+        room = splat(0.0)
+        for j in range(item + 1):
+            room += row.count[item * row.stride + j] * fits[j]
+        for j in range(item):
+            fits[j] = row.pending[item] * fits[j] + row.finished[item] * fits[j + 1]
+        stored[item] += row.inputs[item] * total(weight * row.pending[item] * room)
 
 
 _TABLE, _COLUMN = array(numba.float64, 2), array(numba.float64, 1)
@@ -87,3 +104,31 @@ def score_probabilities(
                 on_b = rule[GROUPS + group] * exp(nodes.log_survival)
                 _add_nodes(targets, distractors, m[i], on_a, on_b, scores[i])
     return scores
+
+
+@entry_point(numba.int64, _TABLE, _TABLE, _COLUMN, _COLUMN)
+def encoding_probabilities(
+    family: int, rates: Floats, m: Floats, lead: Floats, spread: Floats
+) -> Floats:
+    """p_E for each display, which has at most `MOST_ITEMS` rates above 0."""
+    stored, room = np.zeros(rates.shape), row_lanes(MOST_ITEMS)
+    workspace, panels = np.empty((room + MOST_ITEMS) * WIDTH), np.empty((MOST_PANELS, 4))
+    inputs, rule = np.empty(MOST_ITEMS), as_table(RULE, 0)
+    for i in range(len(rates)):
+        shown, total_rate = 0, 0.0
+        for rate in rates[i]:
+            if rate > 0:
+                inputs[shown], shown = rate * PER_MS, shown + 1
+                total_rate += rate * PER_MS
+        row = new_row(Shape(0, shown, shown, 0), family, lead[i], spread[i], inputs, workspace, 0)
+        found = np.zeros(shown)
+        for panel in range(first_panels(row, total_rate, panels)):
+            for group in range(GROUPS):
+                nodes = evaluate(row, panels[panel, 0], panels[panel, 1], rule[group])
+                weight = rule[GROUPS + group] * exp(nodes.log_survival + _HEADROOM)
+                _add_arrivals(row, m[i], weight, as_table(workspace, room), found)
+        for item in range(rates.shape[1] - 1, -1, -1):
+            if rates[i, item] > 0:
+                shown -= 1
+                stored[i, item] = min(found[shown] * math.exp(-_HEADROOM), 1.0)
+    return stored

@@ -24,7 +24,7 @@ def run_trial(
     mu0: float,
     sigma0: float,
     family: int,
-    reported: Flags,
+    reported: NDArray[np.bool_ | np.int64],
 ) -> None:
     """Race one display, and fill `reported`."""
     delay = rng.standard_exponential() if family == EXPONENTIAL else rng.standard_normal()

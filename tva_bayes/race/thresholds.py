@@ -102,11 +102,15 @@ def decay(start: Onset, rate: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @kernel
-def density_and_survival(family: int, z: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """Z's log density at z, and P(Z < z) as a factor and an exponent, so that none underflows."""
+def density_and_survival(family: int, anchor: float, step: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """Z's log density at z = anchor + step, and P(Z < z) as a factor and an exponent.
+
+    Both leave out exp(−anchor²/2), whose rounding would swamp the rest far out in the tail.
+    """
+    z = anchor + step
     if family == EXPONENTIAL:
         return -z, -exp_and_expm1(-z)[1], splat(0.0)
-    exponent = -0.5 * z * z
+    exponent = -step * (anchor + 0.5 * step)
     tail = scaled_normal_tail(magnitude(z))
     return (
         exponent + math.log(_NORMAL_PEAK),
@@ -133,5 +137,5 @@ def log_never_started(family: int, lead: float, spread: float) -> float:
         return -math.inf if lead > 0 else 0.0
     if family == EXPONENTIAL:
         return -max(lead, 0.0) / spread
-    _, factor, exponent = density_and_survival(family, splat(-lead / spread))
+    _, factor, exponent = density_and_survival(family, 0.0, splat(-lead / spread))
     return float(math.log(lane(factor, 0)) + lane(exponent, 0))
