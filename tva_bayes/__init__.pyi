@@ -23,3 +23,8 @@ from .prediction.simulation import simulate as simulate
 from .race.probability import encoding_probability as encoding_probability
 from .race.probability import report_logp as report_logp
 from .race.simulator import simulate_reports as simulate_reports
+from .report.estimates import plot_estimates as plot_estimates
+from .report.figures import plot_capacity as plot_capacity
+from .report.figures import plot_scores as plot_scores
+from .report.figures import plot_subject as plot_subject
+from .report.separate_fits import write_report as write_report

@@ -12,7 +12,9 @@ from tva_bayes.errors import InputError, WorkerError
 
 # Each is a module here, with `add_arguments(parser)`, `run(args)` and a docstring for --help.
 COMMANDS = (
+    "demo",
     "check",
+    "fit",
 )  # fmt: skip
 
 _GO_ON = "Run the same command again to go on from what was finished."

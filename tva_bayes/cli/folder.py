@@ -49,6 +49,10 @@ def run_in_folder(
         raise InputError(f"--out needs a folder, and {folder} is a file.")
     settings = {"command": args.command, "version": version("tva-bayes"), **settings}
     record = _Record({name: _digest(value) for name, value in settings.items()}, list(writes))
+    if getattr(args, "scheduler", None):  # A mistyped address must not cost the old results.
+        from tva_bayes.inference.workers import check_scheduler
+
+        check_scheduler(args.scheduler)
     with _reserved(folder):
         old = _read_record(folder)
         is_same = old is not None and old.settings == record.settings

@@ -1,6 +1,7 @@
 """Safe file names, and files that are written whole or not at all."""
 
 import hashlib
+import os
 import re
 import uuid
 from os import PathLike
@@ -37,16 +38,26 @@ def safe_file_name(text: str) -> str:
     return f"{name or '+'}~{capitals:x}"
 
 
-def write_text(text: str, path: str | PathLike[str]) -> None:
-    """Write UTF-8 so that an interruption leaves the earlier file as it was."""
+def write_bytes(content: bytes | memoryview, path: str | PathLike[str]) -> None:
+    """Write so that an interruption, even a power cut, leaves the earlier file as it was."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        partial.write_text(text, encoding="utf-8", newline="")
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_text(text: str, path: str | PathLike[str]) -> None:
+    """Write UTF-8, whole or not at all."""
+    write_bytes(text.encode(), path)
 
 
 def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:

@@ -1,30 +1,32 @@
 """Fits on disk: one netCDF file each, with no pickle."""
 
-import uuid
 from os import PathLike
 from pathlib import Path
 
 import h5netcdf
 import xarray as xr
 
+from tva_bayes.data.output import write_bytes
 from tva_bayes.errors import InputError
 
 FORMAT_VERSION = 1
 
 
+def as_netcdf(fit: xr.DataTree) -> bytes:
+    """A file's content. It is made in memory, since HDF5 does not survive a full disk."""
+    return bytes(fit.to_netcdf(engine="h5netcdf"))
+
+
 def save_fit(fit: xr.DataTree, path: str | PathLike[str], *, overwrite: bool = False) -> None:
     """Write a fit, whole or not at all."""
-    path = Path(path)
-    if path.exists() and not overwrite:
+    if not overwrite:
+        refuse_existing(path)
+    write_bytes(as_netcdf(fit), path)
+
+
+def refuse_existing(path: str | PathLike[str]) -> None:
+    if Path(path).exists():
         raise InputError(f"{path} already exists. Choose another name, or pass overwrite=True.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        # Made in memory, since HDF5 does not survive a disk that fills under it.
-        partial.write_bytes(fit.to_netcdf(engine="h5netcdf"))
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def saved_fingerprint(path: Path) -> str:

@@ -1,6 +1,7 @@
 """Fitting many subjects separately: in parallel, resumably, and with flat memory."""
 
-from collections.abc import Callable, Iterable, Sequence
+import contextlib
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -10,16 +11,18 @@ import pandas as pd
 import xarray as xr
 
 from tva_bayes.data import safe_file_name, split_trials
+from tva_bayes.data.output import write_bytes
 from tva_bayes.errors import InputError
 from tva_bayes.inference.fits import FitView
 from tva_bayes.inference.fitting import check_seed, choose_method, fingerprint, fit, prepare
 from tva_bayes.inference.nuts import Sampler
-from tva_bayes.inference.storage import load_fit, save_fit, saved_fingerprint
+from tva_bayes.inference.storage import as_netcdf, load_fit, saved_fingerprint
 from tva_bayes.inference.workers import run_tasks
 from tva_bayes.model.specification import Model
 
 # Starting a worker takes as long as about this many maximum-likelihood fits.
-_FEW_MAXIMA = 40
+_FEW_QUICK_TASKS = 40
+NOT_FITTED = "Not fitted:"
 
 
 def describe_key(key: dict[str, str]) -> str:
@@ -103,26 +106,29 @@ class _Task(NamedTuple):
     trials: xr.Dataset
     options: dict[str, Any]
     path: Path | None
-    is_saved: bool
     digest: Callable[[xr.DataTree], Any] | None
 
 
-def _run(task: _Task) -> SubjectResult:
-    if task.path and task.is_saved:
-        tree = load_fit(task.path)
-    else:
-        try:
-            tree = fit(task.trials, key=task.key, **task.options)
-        except OSError:  # A full disk is not this subject's failure: it stops the run.
-            raise
-        except Exception as error:
-            row = {"converged": False, "trials": task.trials.sizes["trial"], "notes": ""}
-            table = pd.DataFrame([task.key | row | {"problems": f"Not fitted: {explain(error)}"}])
-            return SubjectResult(task.key, table, None, explain(error))
-        if task.path:
-            save_fit(tree, task.path, overwrite=True)
+def _result(task: _Task, tree: xr.DataTree) -> SubjectResult:
     digest = task.digest(tree) if task.digest else None
     return SubjectResult(task.key, FitView(tree).table(), task.path or tree, "", digest)
+
+
+def _reload(task: _Task) -> SubjectResult:
+    return _result(task, load_fit(task.path or ""))
+
+
+def _fit(task: _Task) -> tuple[SubjectResult, bytes]:
+    """The result, and the file to save. Workers write nothing, so they need no shared disk."""
+    try:
+        tree = fit(task.trials, key=task.key, **task.options)
+    except (OSError, MemoryError):  # These are not the subject's failure: they stop the run.
+        raise
+    except Exception as error:
+        row = {"converged": False, "trials": task.trials.sizes["trial"], "notes": ""}
+        table = pd.DataFrame([task.key | row | {"problems": f"{NOT_FITTED} {explain(error)}"}])
+        return SubjectResult(task.key, table, None, explain(error)), b""
+    return _result(task, tree), as_netcdf(tree) if task.path else b""
 
 
 def checked_parts(
@@ -173,18 +179,66 @@ def fit_subjects(
     fit where it was made, and its result is kept in `Fits.results`.
     """
     model = model or Model()
+    return fit_parts(
+        checked_parts(trials, [model], by),
+        model,
+        method=method,
+        sampler=sampler,
+        seed=seed,
+        cores=cores,
+        scheduler=scheduler,
+        folder=folder,
+        overwrite=overwrite,
+        progress=progress,
+        digest=digest,
+    )
+
+
+def fit_parts(
+    parts: Sequence[tuple[dict[str, str], xr.Dataset]],
+    model: Model,
+    *,
+    method: str | None = None,
+    sampler: Sampler | None = None,
+    seed: int = 0,
+    cores: int | None = None,
+    scheduler: str | None = None,
+    folder: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+    digest: Callable[[xr.DataTree], Any] | None = None,
+) -> Fits:
+    """`fit_subjects`, for what `checked_parts` gives."""
     method = choose_method(model, method)
     check_seed(seed)
-    parts = checked_parts(trials, [model], by)
     options = {"model": model, "method": method, "sampler": sampler, "seed": seed}
-    tasks = []
-    for key, part in parts:
+    options["cores"] = cores if len(parts) == 1 and not scheduler else 1
+    saved, new = dict[int, _Task](), dict[int, _Task]()
+    for position, (key, part) in enumerate(parts):
         path = Path(folder).absolute() / f"{file_stem(key)}.nc" if folder is not None else None
-        saved = path and is_saved(path, fingerprint(part, model, method, sampler, seed), overwrite)
-        own_cores = {"cores": cores if len(parts) == 1 and not scheduler else 1}
-        tasks.append(_Task(key, part, options | own_cores, path, bool(saved), digest))
-    if method == "ml" and len(tasks) < _FEW_MAXIMA and cores is None:
-        cores = 1
-    title = "Fitting" if progress else None
-    results = dict(run_tasks(_run, tasks, cores=cores, scheduler=scheduler, progress=title))
-    return Fits(tuple(results[position] for position in range(len(tasks))))
+        done = path and is_saved(path, fingerprint(part, model, method, sampler, seed), overwrite)
+        (saved if done else new)[position] = _Task(key, part, options, path, digest)
+
+    def run[R](
+        function: Callable[[_Task], R], tasks: dict[int, _Task], title: str, address: str | None
+    ) -> Generator[tuple[int, R]]:
+        is_quick = (method == "ml" or function is _reload) and len(tasks) < _FEW_QUICK_TASKS
+        positions = list(tasks)
+        finished = run_tasks(
+            function,
+            list(tasks.values()),
+            cores=1 if is_quick and cores is None else cores,
+            scheduler=address,
+            progress=title if progress else None,
+        )
+        with contextlib.closing(finished):
+            yield from ((positions[index], result) for index, result in finished)
+
+    results = {}
+    with contextlib.closing(run(_fit, new, "Fitting", scheduler)) as fitted:
+        for position, (result, content) in fitted:
+            if isinstance(result.source, Path):
+                write_bytes(content, result.source)
+            results[position] = result
+    results.update(run(_reload, saved, "Reading earlier fits", None))
+    return Fits(tuple(results[position] for position in range(len(parts))))

@@ -2,19 +2,32 @@
 
 import contextlib
 import itertools
+import multiprocessing
+import os
 import signal
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+import sys
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    wait,
+)
 from typing import Any
 
 import loky
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-from tva_bayes.errors import InputError
+from tva_bayes.errors import InputError, WorkerError
 
 # Each worker has one core, so libraries must not start threads of their own.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# Compiling a model takes more memory than loky's usual sign of a leak.
+_WORKER_ENVIRONMENT = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}
 
 
 def available_cores(cores: int | None) -> int:
@@ -34,24 +47,51 @@ def progress_bar(title: str, shown: bool) -> Iterator[Callable[[int, int], None]
 
 @contextlib.contextmanager
 def _local(workers: int) -> Iterator[tuple[Executor, int]]:
+    lifeline, held_end = multiprocessing.Pipe(duplex=False)
     executor = loky.ProcessPoolExecutor(
-        workers, timeout=60, env=_ONE_THREAD, initializer=_ignore_interrupts
+        workers, env=_WORKER_ENVIRONMENT, initializer=_start_worker, initargs=(lifeline,)
     )
-    try:
-        yield executor, 2 * workers
-    except BaseException:
-        executor.shutdown(kill_workers=True)
-        raise
-    executor.shutdown()
-
-
-def _ignore_interrupts() -> None:
-    """Ctrl-C reaches every process. The parent alone answers it, by ending the workers."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with lifeline, held_end:
+        try:
+            with _interrupts_held():  # The first task starts the workers, which inherit this.
+                executor.submit(int)
+            yield executor, 2 * workers
+        except BaseException as error:
+            executor.shutdown(kill_workers=True)
+            if isinstance(error, BrokenExecutor):
+                raise WorkerError(
+                    "A worker process died. If memory ran out, use fewer cores."
+                ) from error
+            raise
+        executor.shutdown()
 
 
 @contextlib.contextmanager
-def _cluster(address: str) -> Iterator[tuple[Executor, int]]:
+def _interrupts_held() -> Iterator[None]:
+    """Otherwise Ctrl-C while a worker is starting makes it print a traceback."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _start_worker(lifeline: Any) -> None:
+    """Ctrl-C reaches every process. The parent alone answers it, by ending the workers."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def end_with_parent() -> None:
+        with contextlib.suppress(EOFError, OSError):
+            lifeline.recv_bytes()  # Nothing is ever sent: the pipe closes when the parent dies.
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+def _connect(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError as error:
@@ -59,11 +99,35 @@ def _cluster(address: str) -> Iterator[tuple[Executor, int]]:
             "A scheduler needs Dask: install tva-bayes with its cluster extra."
         ) from error
     try:
-        client = Client(address, timeout=20, set_as_default=False)
+        return Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address}: {error}") from error
-    with client:
-        yield client.get_executor(pure=False), max(256, 2 * sum(client.nthreads().values()))
+
+
+def check_scheduler(address: str) -> None:
+    """Raise InputError unless a Dask scheduler answers there."""
+    _connect(address).close()
+
+
+@contextlib.contextmanager
+def _cluster(address: str) -> Iterator[tuple[Executor, int]]:
+    with _connect(address) as client:
+        from distributed import KilledWorker
+        from distributed.comm import CommClosedError
+
+        threads = sum(client.nthreads().values())
+        if not threads:
+            print("The cluster has no workers yet. Waiting for some.", file=sys.stderr)
+        try:
+            yield client.get_executor(pure=False), max(256, 2 * threads)
+        except KilledWorker as error:
+            raise WorkerError(
+                "Several of the cluster's workers died on one task. They may need more memory."
+            ) from error
+        except Exception as error:
+            if isinstance(error, CancelledError | CommClosedError) or client.status != "running":
+                raise WorkerError("The connection to the cluster was lost.") from error
+            raise
 
 
 def run_tasks[T, R](
@@ -73,12 +137,14 @@ def run_tasks[T, R](
     cores: int | None = None,
     scheduler: str | None = None,
     progress: str | None = None,
-) -> Iterator[tuple[int, R]]:
+) -> Generator[tuple[int, R]]:
     """Each task's position and result, as they finish. `progress` is a title for a progress bar.
 
     Only a few tasks are under way at once, so memory does not grow with their number.
     """
     workers = min(available_cores(cores), len(tasks))
+    if not tasks:
+        return
     with contextlib.ExitStack() as stack:
         tell = stack.enter_context(progress_bar(progress or "", bool(progress)))
         tell(0, len(tasks))

@@ -1,0 +1,1 @@
+"""A simulated CombiTVA study of four people, for `tva-bayes demo`."""

@@ -1,0 +1,151 @@
+"""A table of estimates as a report shows it: a summary, a figure and a row for each subject."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from tva_bayes.data.values import labels
+from tva_bayes.errors import InputError
+from tva_bayes.inference.subjects import NOT_FITTED, estimates
+from tva_bayes.report import style
+from tva_bayes.report.formats import decimals_for, interval, number
+from tva_bayes.report.glossary import label, main_quantities, meaning, quantities
+from tva_bayes.report.page import Page
+
+_MOST_NAMED = 80
+_MOST_SUMMARIES = 12
+
+
+def estimated(table: pd.DataFrame) -> list[str]:
+    """The main quantities that have a value for anyone."""
+    return [name for name in main_quantities(quantities(table)) if table[name].notna().any()]
+
+
+def key_columns(table: pd.DataFrame) -> list[str]:
+    """The columns that say whose row it is, and of which condition."""
+    first = next(iter(quantities(table)), "converged")
+    return list(table.columns[: list(table.columns).index(first)])
+
+
+def _row_names(table: pd.DataFrame, keys: Sequence[str]) -> list[str]:
+    columns = [labels(table[key]) for key in keys]
+    return [", ".join(filter(None, row)) for row in zip(*columns, strict=True)]
+
+
+def with_intervals(table: pd.DataFrame, name: str) -> list[str]:
+    """A quantity for each row, such as 3.21 [2.90, 3.55], all with the same decimals."""
+    values = table[[name, f"{name}_lower", f"{name}_upper"]].to_numpy(float)
+    sizes = abs(values[np.isfinite(values)])
+    decimals = min(2, decimals_for(float(np.median(sizes)))) if len(sizes) else None
+    return [interval(value, lower, upper, decimals) for value, lower, upper in values]
+
+
+def summary_table(table: pd.DataFrame, splits: Sequence[str] = ()) -> pd.DataFrame:
+    """The mean, SD and range of the converged estimates, for each level of `splits`."""
+    sound = table[table["converged"]]
+    names = np.array(_row_names(sound, splits) if splits else [""] * len(sound))
+    rows = [
+        {"quantity": name, "level": level, "n": len(values)}
+        | {"mean": values.mean(), "SD": values.std(), "lowest": values.min()}
+        | {"highest": values.max()}
+        for name in estimated(sound)
+        for level, column in sound[name].groupby(names)
+        if len(values := column.dropna())
+    ]
+    frame = pd.DataFrame(
+        rows, columns=["quantity", "level", "n", "mean", "SD", "lowest", "highest"]
+    )
+    return (
+        frame.rename(columns={"level": " × ".join(splits) + " "})
+        if splits
+        else frame.drop(columns="level")
+    )
+
+
+def splits_of(table: pd.DataFrame, keys: Sequence[str]) -> list[str]:
+    """The keys, other than the subject, that have few enough levels to summarise by."""
+    sound = table[table["converged"]]
+    return [key for key in keys if key != "subject" and sound[key].nunique() <= _MOST_SUMMARIES]
+
+
+def plot_estimates(fits: pd.DataFrame | xr.DataTree | Iterable[xr.DataTree]) -> Figure:
+    """Everyone's main estimates with 95% intervals, from fits or from their table.
+
+    Fits that did not converge are red crosses, and do not set the scale.
+    """
+    table = fits if isinstance(fits, pd.DataFrame) else estimates(fits)
+    if not (names := estimated(table)):
+        raise InputError("These fits have no estimates to plot.")
+    table = table.sort_values(names[0], na_position="first", kind="stable")
+    count, sound = len(table), table["converged"].to_numpy(bool)
+    named, y = count <= _MOST_NAMED, np.arange(count)
+    columns = len(names) if len(names) <= 6 else 4
+    height = 0.9 + 0.16 * count if named else 5
+    figure, panels = style.new_figure(len(names), columns=columns, height=height)
+    for index, (axes, name) in enumerate(zip(panels, names, strict=True)):
+        value, lower, upper = (
+            table[name + end].to_numpy(float) for end in ("", "_lower", "_upper")
+        )
+        look = {"linewidth": 1.3 if named else 0.5, "alpha": 0.5}
+        axes.hlines(y[sound], lower[sound], upper[sound], color=style.colour(0), **look)
+        axes.plot(
+            value[sound], y[sound], "o", color=style.colour(0), markersize=4 if named else 1.5
+        )
+        if np.isfinite(value[sound]).any():
+            # One enormous interval must not squash all the others.
+            low, high = np.nanmin(value[sound]), np.nanmax(value[sound])
+            reach = np.nanmedian(np.nan_to_num(upper - lower)[sound]) + high - low or np.inf
+            left, right = axes.get_xlim()
+            axes.set_xlim(max(left, low - reach), min(right, high + reach))
+            value = np.clip(value, *axes.get_xlim())
+        cross = {"color": style.ALARM, "markersize": 5, "clip_on": False, "in_layout": False}
+        axes.plot(value[~sound], y[~sound], "x", **cross)
+        axes.set(xlabel=style.plain(label(name)), ylim=(-0.8, count - 0.2), yticks=[])
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.grid(axis="x", color="#e8ecef")
+        if index % columns == 0 and named:
+            keys = key_columns(table)
+            row_names = _row_names(table, ["subject", *splits_of(table, keys)])
+            axes.set_yticks(y, map(style.plain, row_names), fontsize=8)
+            for text, is_sound in zip(axes.get_yticklabels(), sound, strict=True):
+                text.set_color(style.INK if is_sound else style.ALARM)
+        elif index % columns == 0:
+            axes.set_ylabel(style.plain(f"Subjects, in order of {names[0]}"))
+    return figure
+
+
+def add_estimates(
+    page: Page, table: pd.DataFrame, keys: Sequence[str], *, links: Iterable[str] | None = None
+) -> None:
+    """`keys` are the columns that identify a row. `links` are as for `Page.table`."""
+    names, sound = estimated(table), table["converged"].to_numpy(bool)
+    page.bullets(f"{label(name)}: {meaning(name)}." for name in names)
+    if names and table["subject"][sound].nunique() > 1:
+        summary = summary_table(table, splits_of(table, keys))
+        summary["quantity"] = summary["quantity"].map(label)
+        left_out = " Fits that did not converge are left out." * (not sound.all())
+        page.table(summary, f"The estimates, across subjects.{left_out}")
+        crosses = " Red marks fits that did not converge or failed." * (not sound.all())
+        page.figure(
+            plot_estimates(table), f"Estimates with 95% intervals, in order of {names[0]}.{crosses}"
+        )
+    columns = [(key, labels(table[key]).tolist()) for key in keys]
+    if not sound.all():
+        failed = table["problems"].str.startswith(NOT_FITTED)
+        verdict = np.where(sound, "", np.where(failed, "NOT FITTED", "NOT CONVERGED"))
+        columns.append(("", verdict.tolist()))
+    columns += [(label(name), with_intervals(table, name)) for name in names]
+    caption = "Estimates [95% interval]. A dash means that there is no estimate."
+    if "r_squared" in table:
+        columns.append(("R²", [number(value, 2) for value in table["r_squared"]]))
+        caption += " R² compares observed with predicted mean scores."
+    if "error_rate" in table and table["error_rate"].notna().any():
+        columns.append(("errors (%)", [number(100 * value, 0) for value in table["error_rate"]]))
+        caption += " Errors are the reported letters that were not targets."
+    headers, cells = zip(*columns, strict=True)
+    shown = pd.DataFrame(zip(*cells, strict=True), columns=list(headers))
+    page.table(shown, caption, flagged=~sound, links=links)

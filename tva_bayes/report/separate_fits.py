@@ -1,0 +1,282 @@
+"""The report on subjects who were fitted separately."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from typing import Any, NamedTuple
+
+import pandas as pd
+import xarray as xr
+
+from tva_bayes.data import notes
+from tva_bayes.data.values import count, listing
+from tva_bayes.errors import InputError
+from tva_bayes.inference.diagnostics import LARGEST_R_HAT, SMALLEST_ESS
+from tva_bayes.inference.fits import FitView
+from tva_bayes.inference.storage import refuse_existing
+from tva_bayes.inference.subjects import Fits, SubjectResult, describe_key, explain
+from tva_bayes.model.specification import Model
+from tva_bayes.report.curves import condition_names
+from tva_bayes.report.estimates import add_estimates, estimated, key_columns, with_intervals
+from tva_bayes.report.figures import subject_figure
+from tva_bayes.report.formats import number
+from tva_bayes.report.glossary import is_effect, label, meaning, quantities
+from tva_bayes.report.page import Page
+from tva_bayes.report.sections import (
+    ModelDescription,
+    add_description,
+    add_trials,
+    describe_model,
+)
+from tva_bayes.report.style import Picture, picture
+
+_METHODS = {"nuts": "Bayesian posteriors", "ml": "Maximum likelihood"}
+_MOST_UNFOLDED = 12
+_MOST_CONDITIONS = 8
+
+
+class Digest(NamedTuple):
+    """All that a report needs from a fit, besides its table. It holds no draws."""
+
+    model: Model
+    description: ModelDescription
+    factors: list[str]
+    problems: list[str]
+    notes: list[str]
+    attrs: dict[str, Any]
+    picture: Picture | str
+    """Or why there is none."""
+
+
+def digest(fit: xr.DataTree) -> Digest:
+    view = FitView(fit)
+    drawn: Picture | str
+    try:
+        drawn = picture(subject_figure(view), dpi=120)
+    except InputError as error:  # An estimate that has run off can be beyond all prediction.
+        drawn = explain(error)
+    model = view.model.replace(method=view.method)
+    description = describe_model(view.design, priors=view.method != "ml")
+    found = view.design.factors, view.problems, view.notes, dict(fit.attrs)
+    return Digest(model, description, *found, drawn)
+
+
+def write_report(
+    fits: xr.DataTree | Iterable[xr.DataTree], path: str | PathLike[str], *, overwrite: bool = False
+) -> None:
+    """Write the HTML report of `tva-bayes fit`, for one fit or many, fresh or loaded."""
+    if not overwrite:
+        refuse_existing(path)
+    results, parts = [], []
+    for fit in [fits] if isinstance(fits, xr.DataTree) else fits:
+        view = FitView(fit)
+        if view.is_group:
+            raise InputError("write_report takes subjects' separate fits, not a group fit.")
+        results.append(SubjectResult(view.key, view.table(), None, digest=digest(fit)))
+        parts.append(view.trials)
+    if isinstance(fits, Fits):
+        fitted = iter(results)
+        results = [result if result.error else next(fitted) for result in fits.results]
+    if not results:
+        raise InputError("There are no fits to report.")
+    if len({result.digest.model for result in results if result.digest}) > 1:
+        raise InputError("These fits differ in model or method. Write a report for each.")
+    fit_report(Fits(tuple(results)), _joined(parts)).write(path)
+
+
+def _joined(parts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
+    """One Dataset for each kind of study among them."""
+    kinds = defaultdict(list)
+    for part in parts:
+        kinds[frozenset(part.data_vars), part.sizes["location"]].append(part)
+    return [
+        xr.concat(alike, "trial", data_vars="minimal", coords="minimal").assign_attrs(
+            notes=json.dumps(list(dict.fromkeys(n for part in alike for n in notes(part))))
+        )
+        for alike in kinds.values()
+    ]
+
+
+def fit_report(fits: Fits, studies: Sequence[xr.Dataset]) -> Page:
+    """`fits` were made with `digest`. `studies` hold their trials."""
+    results, table = fits.results, fits.estimates
+    digests = [result.digest for result in results if result.digest]
+    subjects = count(len({result.key.get("subject") for result in results}), "subject")
+    about = [f"{_METHODS[d.model.method]} · {d.model.label}" for d in digests[:1]]
+    page = Page(f"TVA estimates for {subjects}", "".join(about))
+    _add_verdict(page, results)
+
+    page.section("The trials")
+    for trials in studies:
+        add_trials(page, trials, [name for name in results[0].key if name in trials][1:])
+    if digests:
+        page.section("Estimates")
+        for note, whose in _by_text(results, "notes").items():
+            if len(whose) == len(digests):
+                page.text(note)
+        keys = [*results[0].key, *digests[0].factors]
+        links = [_anchor(i) for i, result in enumerate(results) for _ in range(len(result.table))]
+        add_estimates(page, table, [k for k in key_columns(table) if k in keys], links=links)
+        page.section("Diagnostics")
+        _add_diagnostics(page, results, digests)
+    page.section("Each subject")
+    band = "a 95% band" if digests[:1] and digests[0].model.method == "nuts" else "a rough 95% band"
+    page.text(
+        "Points are observed mean scores, with one standard error either side. Lines are the",
+        f"model's predictions, with {band}. If the model suits someone, most of their error bars",
+        "reach the line. Beside the scores is how often memory held each number of items.",
+        "Click a name to open or close it.",
+    )
+    for position, result in enumerate(results):
+        _add_subject(page, result, _anchor(position), len(results) <= _MOST_UNFOLDED)
+    if digests:
+        page.section("The model")
+        _add_models(page, results)
+    return page
+
+
+def _anchor(position: int) -> str:
+    return f"subject-{position + 1}"
+
+
+def _name(result: SubjectResult) -> str:
+    return describe_key(result.key).removeprefix("subject ")
+
+
+def _problems(result: SubjectResult) -> list[str]:
+    return [result.error] if result.error else list(result.digest.problems)
+
+
+def _by_text(results: Sequence[SubjectResult], field: str) -> dict[str, list[str]]:
+    """Who has each of the digests' `notes` or `problems`."""
+    whose = defaultdict(list)
+    for result in results:
+        for text in getattr(result.digest, field, ()):
+            whose[text].append(_name(result))
+    return whose
+
+
+def _add_verdict(page: Page, results: Sequence[SubjectResult]) -> None:
+    failed = [_name(result) for result in results if result.error]
+    unsound = [_name(result) for result in results if not result.error and _problems(result)]
+    total = count(len(results), "fit")
+    if unsound:
+        page.warning(
+            f"{len(unsound)} of {total} did not converge. Do not use their estimates.",
+            [listing(unsound, 30, "; "), "Diagnostics, below, says why and what to try."],
+        )
+    if failed:
+        page.warning(
+            f"{len(failed)} of {total} could not be made.",
+            (f"{_name(result)}: {result.error}" for result in results if result.error),
+        )
+    if not failed and not unsound:
+        page.success("The fit converged." if len(results) == 1 else f"All {total} converged.")
+
+
+def _add_diagnostics(page: Page, results: Sequence[SubjectResult], digests: list[Digest]) -> None:
+    unsound = [result for result in results if result.digest and result.digest.problems]
+    for result in unsound:
+        page.warning(f"{_name(result)}: not converged", _problems(result))
+    if digests[0].model.method == "ml":
+        page.text(
+            "Each likelihood was maximised from several starting points. A fit counts as converged",
+            "if the search settled and no estimate ran off to infinity. The intervals come from",
+            "the curvature at the maximum, and are rough with few trials or near a bound.",
+        )
+    else:
+        _add_sampling(page, pd.DataFrame([found.attrs for found in digests]))
+    page.bullets(
+        f"{note} ({listing(whose, 12, '; ')})"
+        for note, whose in _by_text(results, "notes").items()
+        if len(whose) < len(digests)
+    )
+    page.text(
+        "Convergence says that the computation can be trusted, not that the model suits the data.",
+        "For that, look at each subject's figure.",
+    )
+
+
+def _add_sampling(page: Page, attrs: pd.DataFrame) -> None:
+    ess = attrs[["ess_bulk", "ess_tail"]].min(axis=1)
+    checks = [
+        ("Do the chains agree? (R-hat)", f"at most {LARGEST_R_HAT}",
+         number(attrs["r_hat"].max(), 3), attrs["r_hat"] <= LARGEST_R_HAT),
+        ("Are there enough independent draws? (ESS)", f"at least {SMALLEST_ESS}",
+         number(ess.min(), 0), ess >= SMALLEST_ESS),
+        ("Did the sampler lose its way? (divergences)", "none",
+         number(attrs["divergences"].max(), 0), attrs["divergences"] == 0),
+    ]  # fmt: skip
+    rows = [(*texts, f"{passed.sum()} of {len(attrs)}") for *texts, passed in checks]
+    page.table(
+        pd.DataFrame(rows, columns=["check", "needed", "worst found", "fits that pass"]),
+        flagged=[not passed.all() for *_, passed in checks],
+    )
+    rerun = int((attrs["attempts"] > 1).sum())
+    page.text(
+        "Estimates are posterior means, and the intervals hold the central 95% of the posterior.",
+        f"{count(rerun, 'fit')} failed a check at first and ran again more carefully."
+        * bool(rerun),
+        f"The seed was {listing(map(str, attrs['seed'].unique()))}.",
+    )
+
+
+def _add_subject(page: Page, result: SubjectResult, anchor: str, opened: bool) -> None:
+    table, problems = result.table, _problems(result)
+    flag = "NOT FITTED" if result.error else "NOT CONVERGED" * bool(problems)
+    headline = [] if problems or len(table) > 1 else estimated(table)[:3]
+    aside = " · ".join(f"{name} {number(table[name].iloc[0])}" for name in headline)
+    with page.details(_name(result), aside=aside, flag=flag, anchor=anchor, opened=opened):
+        if problems:
+            page.warning("There are no estimates." if result.error else "Do not use this fit.",
+                         problems)  # fmt: skip
+        if not (found := result.digest):
+            return
+        if isinstance(found.picture, str):
+            page.text(f"The figure could not be drawn: {found.picture}")
+        else:
+            page.figure(found.picture)
+        page.text(_quality(result), *found.notes)
+        with page.details("All estimates"):
+            page.table(_all_estimates(table, found.factors), "Estimates [95% interval].")
+
+
+def _quality(result: SubjectResult) -> str:
+    attrs, trials = result.digest.attrs, count(int(result.table["trials"].sum()), "trial")
+    if attrs["method"] == "ml":
+        return f"{trials}; log-likelihood {number(attrs['loglik'], 2)}."
+    sampler = json.loads(attrs["sampler"])
+    return (
+        f"{trials}; {sampler['chains']} chains of {sampler['draws']:,} draws; R-hat "
+        f"{number(attrs['r_hat'], 3)}; ESS {number(min(attrs['ess_bulk'], attrs['ess_tail']), 0)}; "
+        f"{count(int(attrs['divergences']), 'divergence')}."
+    )
+
+
+def _all_estimates(table: pd.DataFrame, factors: list[str]) -> pd.DataFrame:
+    """A row for each quantity. Of many conditions, only the first few get a column."""
+    table = table.head(_MOST_CONDITIONS)
+    conditions = condition_names(table, [name for name in factors if name in table])
+    rows, explained = [], set()
+    for name in quantities(table):
+        values = with_intervals(table, name)
+        values = [values[0], *[""] * (len(values) - 1)] if is_effect(name) else values
+        rows.append([label(name), *values, "" if meaning(name) in explained else meaning(name)])
+        explained.add(meaning(name))
+    return pd.DataFrame(rows, columns=["", *conditions, ""])
+
+
+def _add_models(page: Page, results: Sequence[SubjectResult]) -> None:
+    whose = defaultdict(list)
+    for result in results:
+        if result.digest:
+            whose[result.digest.description].append(_name(result))
+    for description, names in whose.items():
+        if len(whose) > 1:
+            page.heading(f"For {listing(names, 6, '; ')}")
+        add_description(page, description)
+    page.text(
+        "The likelihood is that of Dyrholm, Kyllingsbæk, Espeseth and Bundesen (2011).",
+        "Each subject was fitted alone. To test groups or conditions, use tva-bayes group.",
+    )
