@@ -15,6 +15,11 @@ COMMANDS = (
     "demo",
     "check",
     "fit",
+    "compare",
+    "simulate",
+    "predict",
+    "reliability",
+    "export",
 )  # fmt: skip
 
 _GO_ON = "Run the same command again to go on from what was finished."

@@ -159,23 +159,23 @@ def _bridge(draw_ratios: Floats, proposal_ratios: Floats) -> Evidence:
     # Centring keeps the tolerance meaningful however large the log evidence is.
     offset = float(np.median(draw_ratios))
     draw_ratios, proposal_ratios = draw_ratios - offset, proposal_ratios - offset
-    effective_draws = _effective_size(draw_ratios)
+    effective_draws = effective_size(draw_ratios)
     log_odds = math.log(effective_draws / proposal_ratios.size)
 
     estimate, problems = 0.0, []
     for _ in range(MAX_ITERATIONS):
         draw_terms = -np.logaddexp(log_odds + draw_ratios, estimate)
         proposal_terms = proposal_ratios - np.logaddexp(log_odds + proposal_ratios, estimate)
-        previous, estimate = estimate, _log_mean(proposal_terms) - _log_mean(draw_terms)
+        previous, estimate = estimate, log_mean(proposal_terms) - log_mean(draw_terms)
         if abs(estimate - previous) < _TOLERANCE:
             break
     else:
         problems.append("the bridge iteration did not converge")
 
-    draw_weights = np.exp(draw_terms - _log_mean(draw_terms))
-    proposal_weights = np.exp(proposal_terms - _log_mean(proposal_terms))
+    draw_weights = np.exp(draw_terms - log_mean(draw_terms))
+    proposal_weights = np.exp(proposal_terms - log_mean(proposal_terms))
     se = math.sqrt(
-        draw_weights.var(ddof=1) / _effective_size(draw_weights)
+        draw_weights.var(ddof=1) / effective_size(draw_weights)
         + proposal_weights.var(ddof=1) / proposal_weights.size
     )
     overlap = min(w.sum() ** 2 / (w**2).sum() for w in (draw_weights, proposal_weights))
@@ -188,20 +188,20 @@ def _bridge(draw_ratios: Floats, proposal_ratios: Floats) -> Evidence:
     return Evidence(offset + estimate, se).flagged(*problems)
 
 
-def _log_mean(logs: Floats) -> float:
+def log_mean(logs: Floats) -> float:
     largest = logs.max()
     return float(largest + np.log(np.exp(logs - largest).mean()))
 
 
-def _array_stats() -> Any:
+def array_stats() -> Any:
     # Importing this takes seconds, so it waits for the first estimate.
-    from arviz_stats.base import array_stats
+    from arviz_stats import base
 
-    return array_stats
+    return base.array_stats
 
 
-def _effective_size(series: Floats) -> float:
-    return min(float(_array_stats().ess(series, method="mean")), series.size)
+def effective_size(series: Floats) -> float:
+    return min(float(array_stats().ess(series, method="mean")), series.size)
 
 
 def _mixing_problems(chains: Floats, log_densities: Floats) -> Iterator[str]:
@@ -216,7 +216,7 @@ def _split_r_hat(series: Floats) -> float:
     half = series.shape[-1] // 2
     halves = np.concatenate([series[..., :half], series[..., -half:]], axis=-2)
     with np.errstate(divide="ignore", invalid="ignore"):
-        r_hats = _array_stats().rhat(halves, method="identity")
+        r_hats = array_stats().rhat(halves, method="identity")
     # A constant series, such as a uniform density, gives 0/0 and no cause for doubt.
     return float(np.max(np.where(np.isnan(r_hats), 1, r_hats)))
 

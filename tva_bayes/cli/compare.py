@@ -1,0 +1,142 @@
+"""Find out which models the trials support, for each subject and for the sample.
+
+By default it compares the paper's four: traditional or free K, with constant or Gaussian t0.
+FILE may also be saved fits (.nc), or folders of them.
+"""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tva_bayes.cli.folder import run_in_folder
+from tva_bayes.cli.options import (
+    add_model_options,
+    add_run_options,
+    model_from_options,
+    sampler_from_options,
+)
+from tva_bayes.cli.reading import add_reading_options, read_from_options
+from tva_bayes.cli.terminal import Status, say, warn
+from tva_bayes.errors import InputError
+
+if TYPE_CHECKING:
+    from tva_bayes.model.specification import Model
+
+_SUBJECTS = "subjects"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_reading_options(parser)
+    parser.conflict_handler = "resolve"  # Three of the usual options can be repeated here.
+    add_model_options(parser)
+    add = parser.add_argument_group("what to compare").add_argument
+    add(
+        "--model",
+        action="append",
+        default=[],
+        dest="models",
+        metavar="FILE.toml",
+        help="repeat it to compare these models; one alone stands for its four variants",
+    )
+    for name, usual in ("capacity", "traditional,free"), ("threshold", "constant,gaussian"):
+        add(
+            f"--{name}",
+            action="extend",
+            type=lambda text: [kind.strip() for kind in text.split(",")],
+            default=[],
+            dest=f"{name}_kinds",
+            metavar="KINDS",
+            help=f"the kinds of {name} to try (default: {usual})",
+        )
+    add(
+        "--replicates",
+        type=int,
+        metavar="N",
+        help="simulated data sets behind each subject's calibrated p-values (default: 19)",
+    )
+    add_run_options(parser)
+
+
+def _saved_fits(args: argparse.Namespace) -> list[Path]:
+    found = [
+        sorted(path.glob("*.nc")) if path.is_dir() else [path] * (path.suffix.lower() == ".nc")
+        for path in map(Path, args.files)
+    ]
+    if not any(found):
+        return []
+    if not all(found):
+        raise InputError("Give either saved fits or files of trials, not both.")
+    add_reading_options(reading := argparse.ArgumentParser())
+    for name, default in vars(reading.parse_args(["FILE"])).items():
+        if name != "files" and getattr(args, name) != default:
+            flag = name.replace("_", "-")
+            raise InputError(f"--{flag} is for reading trials, and saved fits hold their own.")
+    return [path for paths in found for path in paths]
+
+
+def _models(args: argparse.Namespace, *, besides_fits: bool) -> "list[Model]":
+    """Each model file, as changed by the other options, in each variant that is asked for."""
+    from tva_bayes.model.specification import PAPER_MODELS, Model
+
+    if args.name:
+        raise InputError("--name cannot name several models. Put each name in its model file.")
+    models = []
+    for file in args.models or [None]:
+        base = model_from_options(argparse.Namespace(**vars(args), model=file))
+        kinds = {option: getattr(args, f"{option}_kinds") for option in ("capacity", "threshold")}
+        if besides_fits or len(args.models) > 1:
+            if not any(kinds.values()):
+                named = base.replace(name=base.name or Path(file).stem) if file else base
+                models += [named] * (named != Model())
+                continue
+            usual = [base.to_dict()]
+        else:
+            usual = list(PAPER_MODELS)
+        capacities, thresholds = (
+            dict.fromkeys(given or [options[name] for options in usual])
+            for name, given in kinds.items()
+        )
+        models += [base.variant(capacity=c, threshold=t) for c in capacities for t in thresholds]
+    return models
+
+
+def run(args: argparse.Namespace) -> int:
+    from tva_bayes.data.values import listing
+    from tva_bayes.evidence import comparing
+    from tva_bayes.evidence.candidates import from_fits, from_trials
+    from tva_bayes.evidence.ratio_tests import REPLICATES
+    from tva_bayes.report.comparison import FILES, write_comparison
+    from tva_bayes.report.comparison_conclusion import conclusion, unreliable_subjects
+
+    replicates = REPLICATES if args.replicates is None else args.replicates
+    settings = comparing.checked_settings(sampler_from_options(args), replicates, args.seed)
+    fits = _saved_fits(args)
+    models = _models(args, besides_fits=bool(fits))
+    trials = None if fits else read_from_options(args)
+    subjects = from_fits(fits, models) if trials is None else from_trials(trials, models, args.by)
+
+    def work(folder: Path) -> int:
+        comparison = comparing.compare_subjects(
+            subjects,
+            settings,
+            cores=args.cores,
+            scheduler=args.scheduler,
+            folder=folder / _SUBJECTS,
+        )
+        # The folder is guarded already, and holds nothing but this run's own files.
+        write_comparison(comparison, folder, trials=trials, overwrite=True, cores=args.cores)
+        for sentence in conclusion(comparison):
+            say(sentence)
+        say(f"The report is {folder / 'report.html'}.")
+        if left_out := unreliable_subjects(comparison):
+            warn(f"Left out for unreliable evidence: {listing(left_out, 12, '; ')}.")
+        return Status.NOT_CONVERGED if left_out else Status.OK
+
+    decisive = {
+        "trials": [trials, args.by],
+        "fits": [subject.sources for subject in subjects if subject.sources],
+        "models": models,
+        **settings._asdict(),
+    }
+    writes = [*FILES, *(f"{_SUBJECTS}/{comparing.file_name(subject)}" for subject in subjects)]
+    return run_in_folder(args, decisive, writes, work)

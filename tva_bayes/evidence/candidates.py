@@ -1,0 +1,146 @@
+"""What is to be compared: for each subject, the same models of the same observations."""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+import xarray as xr
+
+from tva_bayes.errors import InputError
+from tva_bayes.evidence.subject import Candidate
+from tva_bayes.inference.fits import FitView
+from tva_bayes.inference.fitting import prepare, trials_digest
+from tva_bayes.inference.storage import load_fit
+from tva_bayes.inference.subjects import checked_parts, describe_key
+from tva_bayes.model.specification import PAPER_MODELS, Model
+
+type Saved = xr.DataTree | str | PathLike[str]
+
+MOST_MODELS = 32
+_OBSERVED = ["exposure", "masked", "target", "distractor", "reported"]
+
+
+class Subject(NamedTuple):
+    key: dict[str, str]
+    candidates: dict[str, Candidate]
+    sources: list[str]
+    """The fingerprints of the fits that were given."""
+
+
+def paper_models(base: Model | None = None) -> list[Model]:
+    """The paper's four combinations of K and t0, with the other options of `base`."""
+    return [(base or Model()).variant(**options) for options in PAPER_MODELS]
+
+
+def _essence(model: Model) -> Model:
+    return model.replace(name="", method="nuts")
+
+
+def labelled(models: Sequence[Model]) -> dict[str, Model]:
+    """Check that the models can be compared, and give each a label of its own."""
+    for model in models:
+        if not isinstance(model, Model):
+            raise InputError(f"Expected models such as tva.Model(), not {type(model).__name__}.")
+    if not 2 <= len(models) <= MOST_MODELS:
+        raise InputError(f"A comparison takes from 2 to {MOST_MODELS} models, not {len(models)}.")
+    if len({model.guessing for model in models}) > 1:
+        raise InputError(
+            "A model with guessing explains the wrong letters too, and one without does not, so "
+            "they are not models of the same observations. Let all of them guess, or none."
+        )
+    found: dict[str, Model] = {}
+    for model in models:
+        if sum(_essence(model) == _essence(other) for other in models) > 1:
+            raise InputError(f"The model {model.label} is given twice.")
+        alike = [other.to_dict() for other in models if other.label == model.label]
+        usual = Model(name=model.name, method=model.method).to_dict()
+        own = [
+            _describe(option, value)
+            for option, value in model.to_dict().items()
+            if value != usual[option] and any(value != other[option] for other in alike)
+        ]
+        if (label := ", ".join([model.label, *own])) in found:
+            raise InputError(f"Two models are called {label}. Give them different names.")
+        found[label] = model
+    return found
+
+
+def _describe(option: str, value: object) -> str:
+    if isinstance(value, dict):
+        return f"{option} " + " ".join(f"{name}={entry}" for name, entry in value.items())
+    if isinstance(value, tuple):
+        return ", ".join(value)
+    return option if value is True else f"{option} {value}"
+
+
+def from_trials(
+    trials: xr.Dataset, models: Sequence[Model], by: str | Iterable[str] | None
+) -> list[Subject]:
+    labels = labelled(models)
+    return [
+        Subject(key, {label: Candidate(model, part, {}) for label, model in labels.items()}, [])
+        for key, part in checked_parts(trials, models, by)
+    ]
+
+
+class _Given(NamedTuple):
+    model: Model
+    method: str
+    trials: xr.Dataset
+    source: xr.DataTree | Path
+    fingerprint: str
+
+
+def from_fits(fits: Iterable[Saved], more: Sequence[Model]) -> list[Subject]:
+    """Any fit that a subject lacks is made later, from the trials in the others."""
+    given: dict[tuple[tuple[str, str], ...], list[_Given]] = {}
+    for saved in fits:
+        source = Path(saved).absolute() if isinstance(saved, str | PathLike) else saved
+        view = FitView(load_fit(source) if isinstance(source, Path) else source)
+        if view.is_group:  # Group models need a unit and tables of their own: dispatch here.
+            raise InputError("compare takes fits of single subjects, not of a group.")
+        own, trials = given.setdefault(tuple(view.key.items()), []), view.trials
+        if own:
+            _refuse_other_observations(own[0], view)
+            if trials_digest(trials) == trials_digest(own[0].trials):
+                trials = own[0].trials  # One copy is kept.
+        own.append(_Given(view.model, view.method, trials, source, view.tree.attrs["fingerprint"]))
+    if len({tuple(name for name, _ in key) for key in given}) > 1:
+        raise InputError("Some of these fits are split by other columns than the rest.")
+    if not given:
+        raise InputError("There are no fits to compare.")
+    models: dict[Model, Model] = {}
+    for model in (*(each.model for own in given.values() for each in own), *more):
+        models.setdefault(_essence(model), model)
+    labels = labelled(list(models.values()))
+    return [
+        Subject(
+            dict(key),
+            {label: _candidate(dict(key), model, own) for label, model in labels.items()},
+            [each.fingerprint for each in own],
+        )
+        for key, own in given.items()
+    ]
+
+
+def _refuse_other_observations(first: _Given, view: FitView) -> None:
+    names = _OBSERVED + ["errors"] * view.model.guessing
+    if trials_digest(first.trials, names) != trials_digest(view.trials, names):
+        raise InputError(
+            f"For {describe_key(view.key)}, the fits of {first.model.label} and {view.model.label} "
+            f"are not of the same trials in the same order ({first.trials.sizes['trial']} and "
+            f"{view.trials.sizes['trial']} trials). Models compare only on the same observations."
+        )
+
+
+def _candidate(key: dict[str, str], model: Model, given: list[_Given]) -> Candidate:
+    own = [each for each in given if _essence(each.model) == _essence(model)]
+    trials, fits = (own or given)[0].trials, {each.method: each.source for each in own}
+    try:
+        if len(fits) < len(own):
+            raise InputError(f"There are two fits of {model.label}.")
+        prepare(model, trials)
+    except InputError as error:
+        raise InputError(f"For {describe_key(key)}: {error}") from error
+    return Candidate(model, trials, fits)

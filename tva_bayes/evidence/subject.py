@@ -1,0 +1,189 @@
+"""Everything that a comparison finds out about one subject, as rows of tables."""
+
+import math
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tva_bayes.evidence.curves import fitted_curve, observed_curve
+from tva_bayes.evidence.estimate import Evidence
+from tva_bayes.evidence.leave_one_out import leave_one_out
+from tva_bayes.evidence.marginal import (
+    METHODS,
+    bridge_evidence,
+    laplace_evidence,
+    split_evidence,
+)
+from tva_bayes.evidence.ratio_tests import ratio_tests
+from tva_bayes.evidence.sensitivity import sensitivity_table
+from tva_bayes.inference.capacity_summary import shifted_binomial
+from tva_bayes.inference.fits import FitView
+from tva_bayes.inference.fitting import fit
+from tva_bayes.inference.nuts import Sampler
+from tva_bayes.inference.storage import load_fit
+from tva_bayes.inference.subjects import explain
+from tva_bayes.model import equations
+from tva_bayes.model.maths import NUMPY
+from tva_bayes.model.specification import Model
+from tva_bayes.race.rows import Floats
+
+type Row = dict[str, Any]
+type Findings = dict[str, list[Row]]
+"""By table: evidence, sensitivity, tests, curves and observed. It is plain JSON."""
+
+QUANTITIES = ("K", "t0", "sigma0")
+BLANK_ROW: Row = {
+    **{
+        f"{method}{part}": blank
+        for method in METHODS
+        for part, blank in (("", math.nan), ("_se", math.nan), ("_reliable", False))
+    },
+    **dict.fromkeys(("elpd_loo", "elpd_loo_se", "elpd_loo_mcse"), math.nan),
+    "elpd_loo_reliable": False,
+    **dict.fromkeys(("elpd_diff", "elpd_diff_se", "p_loo", "loo_refits"), math.nan),
+    **dict.fromkeys(("loglik", "parameters", "aic", "bic"), math.nan),
+    "ml_reliable": False,
+    **{f"{name}{part}": math.nan for name in QUANTITIES for part in ("", "_ml")},
+    **dict.fromkeys(("K_min", "K_max", "p_inc"), math.nan),
+    "converged": False,
+    "problems": "",
+    "notes": "",
+}
+"""The columns of the evidence table, as they are when nothing could be computed."""
+
+
+class Settings(NamedTuple):
+    sampler: Sampler
+    replicates: int
+    seed: int
+
+
+class Candidate(NamedTuple):
+    """A model for one subject, with any fits that exist already, by method."""
+
+    model: Model
+    trials: xr.Dataset
+    fits: Mapping[str, xr.DataTree | Path]
+
+    def fitted(self, method: str, settings: Settings, cores: int | None) -> FitView:
+        if (source := self.fits.get(method)) is not None:
+            return FitView(load_fit(source) if isinstance(source, Path) else source)
+        sampler, _, seed = settings
+        tree = fit(self.trials, self.model, method=method, sampler=sampler, seed=seed, cores=cores)
+        return FitView(tree)
+
+
+class _Examination:
+    """One model's row. A part that fails leaves its columns blank, and the others go on."""
+
+    def __init__(self, candidate: Candidate, settings: Settings, cores: int | None) -> None:
+        self.candidate, self.settings, self.cores = candidate, settings, cores
+        self.row, self.problems, self.notes = dict(BLANK_ROW), list[str](), list[str]()
+        self.tables: dict[str, pd.DataFrame] = {}
+        self.maximum: FitView | None = None
+        self.pointwise: Floats | None = None
+        for part in self._sample, self._maximise:
+            attempt(part, self.problems)
+
+    def _record(self, method: str, found: Evidence) -> None:
+        values = {"": found.log_evidence, "_se": found.se, "_reliable": found.reliable}
+        self.row |= {f"{method}{part}": value for part, value in values.items()}
+        # Only the bridge decides anything. The others are there to be compared with it.
+        remarks = self.problems if method == "bridge" else self.notes
+        remarks += [f"{method}: {found.reason}."] * (not found.reliable)
+
+    def _sample(self) -> None:
+        view, seed = self.candidate.fitted("nuts", self.settings, self.cores), self.settings.seed
+        self.problems += view.problems
+        self._record("bridge", bridge := bridge_evidence(view, seed))
+        self.row |= {"converged": view.converged, **_quantities(view, "")}
+        for method, estimate in split_evidence(view, seed)._asdict().items():
+            self._record(method, estimate)
+        self.tables = {"sensitivity": sensitivity_table(view), "curves": fitted_curve(view)}
+        loo = leave_one_out(view, bridge, seed)
+        self.row |= {"elpd_loo": loo.elpd, "elpd_loo_se": loo.se, "elpd_loo_mcse": loo.mcse}
+        self.row |= {"elpd_loo_reliable": loo.reliable, "p_loo": loo.p}
+        self.row["loo_refits"] = int(loo.pointwise["exact"].sum())
+        self.notes += [f"elpd_loo: {loo.reason}."] * (not loo.reliable)
+        self.pointwise = loo.pointwise["elpd"].values if loo.reliable else None
+
+    def _maximise(self) -> None:
+        view = self.maximum = self.candidate.fitted("ml", self.settings, self.cores)
+        design = view.design
+        self.notes += [f"Maximum likelihood: {problem}" for problem in view.problems]
+        self.row |= {name: float(view.tree.attrs[name]) for name in ("loglik", "aic", "bic")}
+        self.row["parameters"] = int(view.tree.attrs["parameters"])
+        self.row |= {"ml_reliable": view.converged, **_quantities(view, "_ml")}
+        if design.model.capacity == "free" and "K" not in view.unidentified:
+            tables = design.own_tables
+            values = equations.parameter_values(design, view.point(), tables.data, NUMPY)
+            m = equations.histogram(design, values, NUMPY, lapses=False)
+            average = np.broadcast_to(m, (tables.lengths[1], m.shape[-1]))[tables.index[:, 1]]
+            self.row |= {k: float(v) for k, v in shifted_binomial(average.mean(axis=0)).items()}
+        self._record("laplace", laplace_evidence(view, self.settings.seed))
+
+
+def attempt(part: Callable[[], None], problems: list[str]) -> None:
+    try:
+        part()
+    except (OSError, MemoryError):  # These are the machine's failures, and stop the run.
+        raise
+    except Exception as error:
+        problems.append(f"Not computed: {explain(error)}")
+
+
+def _quantities(view: FitView, suffix: str) -> Row:
+    """Averaged over the conditions that a formula tells apart."""
+    found = view.tree["estimates"].dataset
+    values = np.average(found["value"].values[..., 0], axis=1, weights=found["trials"].values)
+    known = dict(zip(found["quantity"].values, values.tolist(), strict=True))
+    return {f"{name}{suffix}": known[name] for name in QUANTITIES if name in known}
+
+
+def examine(
+    candidates: Mapping[str, Candidate], settings: Settings, cores: int | None = 1
+) -> Findings:
+    """Fit and judge one subject's models, which are given by their labels."""
+    done = {label: _Examination(each, settings, cores) for label, each in candidates.items()}
+    trials = next(iter(candidates.values())).trials
+    findings: Findings = {"observed": _rows(observed_curve(trials)), "tests": []}
+    for table in ("sensitivity", "curves"):
+        findings[table] = [
+            {"model": label} | row
+            for label, each in done.items()
+            for row in _rows(each.tables.get(table, pd.DataFrame()))
+        ]
+
+    def test() -> None:
+        maxima = {label: each.maximum for label, each in done.items() if each.maximum}
+        for row in ratio_tests(list(maxima.values()), settings.replicates, settings.seed):
+            labels = {side: list(maxima)[row[side]] for side in ("simpler", "larger")}
+            findings["tests"].append(row | labels)
+
+    attempt(test, failures := list[str]())
+    pointwise = {
+        label: each.pointwise for label, each in done.items() if each.pointwise is not None
+    }
+    for label, values in pointwise.items():
+        difference = values - max(pointwise.values(), key=np.sum)
+        done[label].row["elpd_diff"] = float(difference.sum())
+        done[label].row["elpd_diff_se"] = math.sqrt(len(difference) * difference.var())
+    findings["evidence"] = [
+        {"model": label}
+        | {option: getattr(each.candidate.model, option) for option in ("capacity", "threshold")}
+        | each.row
+        | {
+            "problems": " ".join(dict.fromkeys(each.problems)),
+            "notes": " ".join([*each.notes, *(f"Likelihood ratios: {text}" for text in failures)]),
+        }
+        for label, each in done.items()
+    ]
+    return findings
+
+
+def _rows(table: pd.DataFrame) -> list[Row]:
+    return [{str(name): value for name, value in row.items()} for row in table.to_dict("records")]
