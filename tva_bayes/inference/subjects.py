@@ -149,7 +149,9 @@ def is_saved(path: Path, expected: str, overwrite: bool) -> bool:
     """Whether `path` holds the fit with this fingerprint. Another fit there is an error."""
     if overwrite or not path.exists():
         return False
-    if saved_fingerprint(path) != expected:
+    if not (found := saved_fingerprint(path)):
+        raise InputError(f"{path} is damaged, or is no saved fit. Move or delete it.")
+    if found != expected:
         raise InputError(
             f"{path} holds a fit of other trials or with other settings. Choose another folder, "
             "or ask to overwrite."

@@ -26,6 +26,7 @@ class Series(NamedTuple):
     display: str
     condition: str
     exposure: Floats
+    trials: Floats
     observed: Floats
     standard_error: Floats
     grid: Floats
@@ -63,7 +64,7 @@ def figure_draws(view: FitView) -> Arrays:
 def _spread_evenly(rows: Integers, arrangement: Integers, count: int) -> Integers:
     ordered = rows[np.argsort(arrangement[rows], kind="stable")]
     count = min(count, len(rows))
-    return ordered[((np.arange(count) + 0.5) * len(rows) / count).astype(int)]
+    return np.asarray(ordered[((np.arange(count) + 0.5) * len(rows) / count).astype(int)])
 
 
 def score_series(view: FitView, subject: str, draws: Arrays) -> list[Series]:
@@ -84,10 +85,11 @@ def score_series(view: FitView, subject: str, draws: Arrays) -> list[Series]:
     )
     found = []
     for (condition, display), rows in frame.groupby(["condition", "display"]):
-        seen = rows.groupby("level")["score"].agg(["mean", "sem"])
-        grid, count = seen.index.to_numpy(float), _TRIALS_FOR_A_POINT
+        seen = rows.groupby("level")["score"].agg(["size", "mean", "sem"])
+        levels, size, mean, error = seen.reset_index().to_numpy(float).T
+        grid, count = levels, _TRIALS_FOR_A_POINT
         if len(grid) > 1:  # Scores bend most at short exposures, so the steps are finest there.
-            grid = np.linspace(*np.sqrt(grid[[0, -1]]), _CURVE_POINTS) ** 2
+            grid = np.linspace(grid[0] ** 0.5, grid[-1] ** 0.5, _CURVE_POINTS) ** 2
             count = _TRIALS_FOR_A_CURVE
         chosen = _spread_evenly(rows.index.to_numpy(), arrangement, count)
         shown = trials.isel(trial=np.tile(chosen, len(grid)))
@@ -96,14 +98,14 @@ def score_series(view: FitView, subject: str, draws: Arrays) -> list[Series]:
         scores = scores.reshape(-1, len(grid), len(chosen)).mean(axis=-1)
         predicted = scores[0] if view.method == "ml" else scores.mean(axis=0)
         band = np.quantile(scores, INTERVAL, axis=0) if len(scores) > 1 else None
-        observed = seen.index.to_numpy(float), *seen.to_numpy(float).T
-        found.append(Series(str(display), str(condition), *observed, grid, predicted, band))
+        names = str(display), str(condition)
+        found.append(Series(*names, levels, size, mean, error, grid, predicted, band))
     return found
 
 
 def capacity_histograms(view: FitView, subject: str) -> tuple[list[int], dict[str, Floats]]:
     """The values of K, and by condition their (K, statistic) shares. One, if all are alike."""
-    values, units = view.tree["estimates"]["value"], view.design.units
+    values, units = view.tree["estimates"].to_dataset()["value"], view.design.units
     names = [n for n in values["quantity"].values if n[0] == "m" and n[1:].isdecimal()]
     own = np.flatnonzero(units["subject"] == subject)
     shares = values.sel(quantity=names).values[:, own].swapaxes(0, 1)

@@ -1,6 +1,6 @@
 """A table of estimates as a report shows it: a summary, a figure and a row for each subject."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from tva_bayes.data.values import labels
+from tva_bayes.data.values import labels, listing
 from tva_bayes.errors import InputError
 from tva_bayes.inference.subjects import NOT_FITTED, estimates
 from tva_bayes.report import style
@@ -90,8 +90,8 @@ def plot_estimates(fits: pd.DataFrame | xr.DataTree | Iterable[xr.DataTree]) -> 
         value, lower, upper = (
             table[name + end].to_numpy(float) for end in ("", "_lower", "_upper")
         )
-        look = {"linewidth": 1.3 if named else 0.5, "alpha": 0.5}
-        axes.hlines(y[sound], lower[sound], upper[sound], color=style.colour(0), **look)
+        lines = axes.hlines(y[sound], lower[sound], upper[sound], color=style.colour(0))
+        lines.set(linewidth=1.3 if named else 0.5, alpha=0.5)
         axes.plot(
             value[sound], y[sound], "o", color=style.colour(0), markersize=4 if named else 1.5
         )
@@ -102,8 +102,8 @@ def plot_estimates(fits: pd.DataFrame | xr.DataTree | Iterable[xr.DataTree]) -> 
             left, right = axes.get_xlim()
             axes.set_xlim(max(left, low - reach), min(right, high + reach))
             value = np.clip(value, *axes.get_xlim())
-        cross = {"color": style.ALARM, "markersize": 5, "clip_on": False, "in_layout": False}
-        axes.plot(value[~sound], y[~sound], "x", **cross)
+        (crosses,) = axes.plot(value[~sound], y[~sound], "x", color=style.ALARM)
+        crosses.set(markersize=5, clip_on=False, in_layout=False)
         axes.set(xlabel=style.plain(label(name)), ylim=(-0.8, count - 0.2), yticks=[])
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axes.grid(axis="x", color="#e8ecef")
@@ -116,6 +116,25 @@ def plot_estimates(fits: pd.DataFrame | xr.DataTree | Iterable[xr.DataTree]) -> 
         elif index % columns == 0:
             axes.set_ylabel(style.plain(f"Subjects, in order of {names[0]}"))
     return figure
+
+
+def _cautions(table: pd.DataFrame) -> Iterator[str]:
+    """Sound estimates that are easily misread."""
+
+    def whose(rows: pd.Series) -> str:
+        return listing(table["subject"][rows].unique())
+
+    shares = table.filter(regex=r"^m\d+$")
+    if shares.shape[1] > 1 and (at_top := shares.iloc[:, -1] > 0.5).any():
+        yield (
+            "K is at the most that the displays or the model allow on over half the trials of "
+            f"{whose(at_top)}. The true capacity may be higher."
+        )
+    if "t0_upper" in table and (early := table["t0_upper"] < 0).any():
+        yield (
+            f"t0 is clearly below 0 for {whose(early)}. Guessing, a weak mask, or exposures that "
+            "were longer than logged can cause that."
+        )
 
 
 def add_estimates(
@@ -133,6 +152,8 @@ def add_estimates(
         page.figure(
             plot_estimates(table), f"Estimates with 95% intervals, in order of {names[0]}.{crosses}"
         )
+    if cautions := list(_cautions(table[sound])):
+        page.caution("Read some estimates with care", cautions)
     columns = [(key, labels(table[key]).tolist()) for key in keys]
     if not sound.all():
         failed = table["problems"].str.startswith(NOT_FITTED)

@@ -17,6 +17,7 @@ from tva_bayes.report.curves import (
     score_series,
 )
 
+FEW_TRIALS = 4
 _MARKERS = "osD^v"
 _SERIES_IN_A_PANEL = 6
 _MOST_PANELS = 23
@@ -26,7 +27,8 @@ _ROW_HEIGHT = 3.0
 def plot_scores(fit: xr.DataTree, subject: str | None = None) -> Figure:
     """Observed and predicted mean scores against exposure, as in the paper's Fig. J.5.
 
-    Points have ±1 standard error, and bands are 95% intervals. `subject` is for a group fit.
+    Points have ±1 standard error, or are hollow if they stand for very few trials. Bands are 95%
+    intervals. `subject` is for a group fit.
     """
     return subject_figure(FitView(fit), subject, capacity=False)
 
@@ -69,8 +71,8 @@ def subject_figure(
 def _converged(view: FitView, subject: str) -> bool:
     if not view.is_group:
         return view.converged
-    own = view.tree["estimates"]["problems"].values[view.design.units["subject"] == subject]
-    return view.converged and not any(own)
+    problems = view.tree["estimates"].to_dataset()["problems"].values
+    return view.converged and not any(problems[view.design.units["subject"] == subject])
 
 
 def _panels(series: list[Series]) -> dict[str, list[Series]]:
@@ -118,11 +120,15 @@ def _draw_scores(axes: Axes, series: list[Series], *, name_conditions: bool) -> 
         if one.band is not None:
             axes.fill_between(grid, *one.band, color=colour, alpha=0.2, linewidth=0)
         axes.plot(grid, np.broadcast_to(one.predicted, grid.shape), color=colour, linewidth=1.5)
-        ends = one.observed - one.standard_error, one.observed + one.standard_error
-        axes.vlines(x, *ends, color=colour, linewidth=1)
+        few = one.trials < FEW_TRIALS
+        if few.any():  # Such as a mistimed trial, which must not look like a misfit.
+            (faint,) = axes.plot(x[few], one.observed[few], marker, color=colour)
+            faint.set(markersize=3.5, markerfacecolor="none", alpha=0.6)
+        x, mean, error = x[~few], one.observed[~few], one.standard_error[~few]
+        axes.vlines(x, mean - error, mean + error, color=colour, linewidth=1)
         name = ", ".join(filter(None, [one.display, one.condition * name_conditions]))
-        look = {"color": colour, "markeredgecolor": "white", "markeredgewidth": 0.5}
-        axes.plot(x, one.observed, marker, markersize=5.5, label=style.plain(name), **look)
+        (points,) = axes.plot(x, mean, marker, color=colour, label=style.plain(name))
+        points.set(markersize=5.5, markeredgecolor="white", markeredgewidth=0.5)
     if side_by_side:
         axes.set(xticks=[], xlabel=f"Displays, all at {exposures[0]:.0f} ms")
         axes.set_xlim(-0.6, 1.5 * len(series))
@@ -135,7 +141,7 @@ def _draw_scores(axes: Axes, series: list[Series], *, name_conditions: bool) -> 
     axes.legend(
         loc="lower right",
         ncols=1 + (len(series) > 8),
-        edgecolor="none",
+        edgecolor=style.FAINT,
         framealpha=0.6,
         fontsize=8,
         labelcolor=style.INK,

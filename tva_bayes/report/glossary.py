@@ -58,7 +58,8 @@ def meaning(quantity: str) -> str:
 
 def quantities(table: pd.DataFrame) -> list[str]:
     """The columns of a table of estimates that come with an interval."""
-    return [name for name in table if {f"{name}_lower", f"{name}_upper"} <= set(table.columns)]
+    names = list(table.columns)
+    return [name for name in names if f"{name}_lower" in names and f"{name}_upper" in names]
 
 
 def main_quantities(names: Iterable[str]) -> list[str]:

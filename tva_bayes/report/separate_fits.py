@@ -19,7 +19,7 @@ from tva_bayes.inference.subjects import Fits, SubjectResult, describe_key, expl
 from tva_bayes.model.specification import Model
 from tva_bayes.report.curves import condition_names
 from tva_bayes.report.estimates import add_estimates, estimated, key_columns, with_intervals
-from tva_bayes.report.figures import subject_figure
+from tva_bayes.report.figures import FEW_TRIALS, subject_figure
 from tva_bayes.report.formats import number
 from tva_bayes.report.glossary import is_effect, label, meaning, quantities
 from tva_bayes.report.page import Page
@@ -44,7 +44,7 @@ class Digest(NamedTuple):
     factors: list[str]
     problems: list[str]
     notes: list[str]
-    attrs: dict[str, Any]
+    attrs: dict[Any, Any]
     picture: Picture | str
     """Or why there is none."""
 
@@ -123,9 +123,10 @@ def fit_report(fits: Fits, studies: Sequence[xr.Dataset]) -> Page:
     page.section("Each subject")
     band = "a 95% band" if digests[:1] and digests[0].model.method == "nuts" else "a rough 95% band"
     page.text(
-        "Points are observed mean scores, with one standard error either side. Lines are the",
-        f"model's predictions, with {band}. If the model suits someone, most of their error bars",
-        "reach the line. Beside the scores is how often memory held each number of items.",
+        "Points are observed mean scores, with one standard error either side; hollow ones stand",
+        f"for fewer than {FEW_TRIALS} trials. Lines are the model's predictions, with {band}. If",
+        "the model suits someone, most of their error bars reach the line. Beside the scores is",
+        "how often memory had room for each number of items, with 95% intervals.",
         "Click a name to open or close it.",
     )
     for position, result in enumerate(results):

@@ -75,8 +75,10 @@ def picture(figure: Figure, dpi: int = 144) -> Picture:
         pixels, size = canvas.print_to_buffer()  # type: ignore[no-untyped-call]
     figure.set_dpi(own_dpi)
     image = Image.frombuffer("RGBA", size, pixels).convert("RGB")
-    file = io.BytesIO()
-    image.quantize(128, Image.Quantize.FASTOCTREE).save(file, "png")
+    image, file = image.quantize(128, Image.Quantize.FASTOCTREE), io.BytesIO()
+    # Averaging dims the white background, which would show against the page.
+    image.putpalette([255 if level > 252 else level for level in image.getpalette() or ()])
+    image.save(file, "png")
     uri = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
     width, height = figure.get_size_inches() * _PIXELS_AN_INCH
     return Picture(uri, round(width), round(height))
