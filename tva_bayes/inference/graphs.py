@@ -27,7 +27,12 @@ class ModelGraphs:
     def __init__(self, design: Design) -> None:
         self.model = build_model(design)
         point = self.model.initial_point(0)
-        self.start = [point[value.name] for value in self.model.value_vars]
+        self.start = [  # PyMC starts a cut normal at 1, whatever its scale. This is near its median.
+            np.full_like(point[value.name], 3)
+            if value.name.endswith("_softplus__")
+            else point[value.name]
+            for value in self.model.value_vars
+        ]
         self.x = pt.vector("x", shape=(sum(part.size for part in self.start),))
         self.blocks: dict[str, tuple[int, int]] = {}
         self.pieces: dict[Any, Array] = {}

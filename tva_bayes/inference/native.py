@@ -102,7 +102,8 @@ def _compile_graph(graph: Graph) -> tuple[Any, list[Any]]:
     from pytensor.compile.mode import get_mode
 
     mode = get_mode("NUMBA").including("local_remove_all_assert", "local_remove_check_parameter")
-    with pytensor.config.change_flags(numba__cache=bool(os.environ.get("PERNODE"))):
+    # PyTensor's own cache wraps every node once more, and compiling those costs more than it saves.
+    with pytensor.config.change_flags(numba__cache=False):
         function = compile_function([graph.x], [graph.number, graph.vector], mode=mode)
     return function.vm.jit_fn, function.get_shared()
 
@@ -123,6 +124,7 @@ class NativeFunction:
         # Whoever comes first compiles, and the others wait for the result.
         with FileLock(path.with_suffix(".lock")), warnings.catch_warnings():
             warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
+            warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")  # Numba does.
             if not path.exists():
                 graph, _, shared = compiled()
                 write_text(_source(graph, shared), path)

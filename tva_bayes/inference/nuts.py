@@ -23,6 +23,7 @@ _STATISTICS = {
     "tree_depth": "depth",
 }
 MOST_DRAWS = 1_000_000
+_MOST_CORRELATED = 40  # Up to this many parameters, warm-up is long enough to learn correlations.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +34,7 @@ class Sampler:
     draws: int = 1000
     tune: int = 400
     chains: int = 4
-    target_accept: float = 0.9
+    target_accept: float = 0.95
     retries: int = 3
 
     def __post_init__(self) -> None:
@@ -94,7 +95,6 @@ def run_nuts(
     seed: int,
     cores: int,
     progress: Callable[[int, int], None] | None = None,
-    **options: Any,
 ) -> xr.Dataset:
     """The sampler's statistics, with the draws as `unconstrained_draw`. Never a partial run."""
     import nutpie
@@ -110,12 +110,12 @@ def run_nuts(
         chains=sampler.chains,
         target_accept=sampler.target_accept,
         cores=min(cores, sampler.chains),
+        adaptation="low_rank" if len(start) <= _MOST_CORRELATED else "diag",
         seed=seed,
         progress_bar=False,
         progress_callback=tell if progress else None,
         return_raw_trace=True,
         blocking=False,  # Blocking would turn Ctrl-C into a result.
-        **options,
     )
     try:
         draws, statistics = running.wait().get_arrow_trace()

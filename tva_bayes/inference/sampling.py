@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -34,7 +34,7 @@ def _more_careful(sampler: Sampler, verdict: Verdict, dim: int) -> Sampler:
         if verdict.mixed
         else max(sampler.draws, min(3 * sampler.draws, int(most) - tune))
     )
-    rejection = (1 - sampler.target_accept) / (4 if verdict.divergences else 1.5)
+    rejection = (1 - sampler.target_accept) / (5 if verdict.divergences else 1.5)
     return dataclasses.replace(sampler, draws=draws, tune=tune, target_accept=1 - rejection)
 
 
@@ -47,7 +47,6 @@ def sample(
     start: Floats | None = None,
     jitter: Floats | float = 1.0,
     progress: Callable[[int, int], None] | None = None,
-    **options: Any,
 ) -> Sampled:
     """Checks every variable that is not a subject's within a group."""
     density = compiled.density()
@@ -61,7 +60,6 @@ def sample(
             seed=int(state),
             cores=cores,
             progress=progress,
-            **options,
         )
         posterior = compiled.variables(statistics["unconstrained_draw"].values)
         table = diagnose_variables(posterior.drop_dims("subject", errors="ignore"))

@@ -44,6 +44,7 @@ class Design(Inventory):
             raise InputError(
                 f"One fit takes at most {limit:,} trials, not {trials.sizes['trial']:,}."
             )
+        model = model.for_group(trials) if group else model
         super().__init__(model, trials, group=group)
         self.trials = trials
         self.frame = covariate_frame(trials)

@@ -42,9 +42,8 @@ def build_model(design: Design) -> Any:
                 _add_effects(design, parameter, data)
             if parameter.is_histogram:
                 prior = parameter.prior.concentrations(parameter.size)
-                dirichlet(
-                    parameter.key, pt.as_tensor(prior), label_dims(parameter.key, parameter.labels)
-                )
+                dims = label_dims(parameter.key, parameter.labels)
+                dirichlet(parameter.key, pt.as_tensor(prior), dims, len(design.subjects))
             elif name in hard_edges:
                 _add_within_edge(
                     design, hard_edges[name], raw_from_variables(design, model.named_vars), data

@@ -96,7 +96,9 @@ class Inventory:
             labels = sharing["w"].labels[1:]
             found.append(Parameter("w", normal(0, 1), labels=labels, variable="w_contrast"))
         if model.lapses:
-            found.append(Parameter("lapse", Prior("beta", (1, 15)), 0, 1, scale=1, attainable=True))
+            found.append(
+                Parameter("lapse", Prior("beta", (1, 15)), 0, 1, scale=1.5, attainable=True)
+            )
         if model.guessing:
             labels = (*map(str, range(self.most_targets)), "all")
             found.append(

@@ -13,6 +13,7 @@ from tva_bayes.model.predictors import Effect
 from tva_bayes.model.priors import Prior
 
 CORRELATION_ETA = 2.0
+MOST_SUBJECTS = 2000
 
 
 def effect_label(effect: Effect) -> str:
@@ -48,6 +49,17 @@ def effect_of_column(design: Design) -> Array:
     return np.repeat(np.arange(len(sizes)), sizes)
 
 
+def spread_names(design: Design) -> dict[str, str]:
+    """Each spread variable, and the parameter whose effects it belongs to."""
+    return {f"{name}_spread": name for name, p in design.predictors.items() if p.effects}
+
+
+def column_sd(design: Design, spreads: Array) -> Array:
+    """The sd of each of a subject's deviations, from all the spread variables end to end."""
+    steps = np.array([effect.step for effect in design.effects])
+    return (spreads / steps)[..., effect_of_column(design)]
+
+
 def population_coefficients(design: Design, raw: Arrays, maths: Maths) -> list[Array]:
     """The pieces of the vector that `absorbed` multiplies: each base, then its fixed effects."""
     pieces = []
@@ -66,6 +78,10 @@ def model_data(design: Design) -> Arrays:
         return data
     if len(design.subjects) < 2:
         raise InputError("A group fit needs at least two subjects. Use fit for one.")
+    if len(design.subjects) > MOST_SUBJECTS:
+        raise InputError(f"A group fit takes at most {MOST_SUBJECTS:,} subjects.")
+    if not design.effects:
+        raise InputError("A group fit needs a free parameter besides the histogram of K.")
     subject = design.subject_index(design.frame)
     blocks = [
         np.kron(predictor.absorbed(design.frame, subject), np.eye(predictor.parameter.size)[None])

@@ -64,12 +64,9 @@ def add_population(design: Design, raw: Arrays, data: Arrays) -> None:
 
 def _covariance(design: Design) -> tuple[Array, Array, int]:
     """The diagonal of its Cholesky factor, the rest transposed, and the largest block's size."""
-    pooled = [name for name, predictor in design.predictors.items() if predictor.effects]
-    spread = pt.concatenate(
-        [add_bounded(pooling.spread_parameter(design, name)) for name in pooled]
-    )
+    spreads = [pooling.spread_parameter(design, n) for n in pooling.spread_names(design).values()]
+    sd = pooling.column_sd(design, pt.concatenate([add_bounded(spread) for spread in spreads]))
     column_effect = pooling.effect_of_column(design)
-    sd = (spread / np.array([effect.step for effect in design.effects]))[column_effect]
     blocks = pooling.correlated_blocks(design)
     if not blocks:
         return sd, None, 1

@@ -2,11 +2,37 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import pymc as pm
+import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
 
 from tva_bayes.model.maths import Array
 from tva_bayes.model.parameters import Parameter
+
+
+class Softplus(Transform):  # type: ignore[misc]
+    """Logarithmic within `width` of a lower bound, and linear beyond.
+
+    A log alone would turn a posterior that reaches its bound into a long tail beside a steep wall.
+    """
+
+    name = "softplus"
+    ndim_supp = 0
+
+    def __init__(self, lower: float, width: float) -> None:
+        self.lower, self.width = lower, width
+
+    def backward(self, value: Array, *_: Array) -> Array:
+        return self.lower + self.width * pt.softplus(value)
+
+    def forward(self, value: Array, *_: Array) -> Array:
+        distance = (value - self.lower) / self.width
+        return distance + pt.log1mexp(-distance)
+
+    def log_jac_det(self, value: Array, *_: Array) -> Array:
+        return math.log(self.width) - pt.softplus(-value)
 
 
 def label_dims(name: str, labels: Sequence[str], kind: str = "label") -> tuple[str, ...]:
@@ -23,7 +49,7 @@ def label_dims(name: str, labels: Sequence[str], kind: str = "label") -> tuple[s
 def add_bounded(parameter: Parameter) -> Array:
     """A parameter with its prior, cut to its bounds."""
     family, arguments = parameter.prior.pymc()
-    options = {}
+    options: dict[str, Any] = {}
     if parameter.labels:  # A length known when compiling makes quicker code.
         options = {"dims": label_dims(parameter.key, parameter.labels), "shape": (parameter.size,)}
     if (parameter.lower, parameter.upper) == parameter.prior.support:
@@ -31,5 +57,7 @@ def add_bounded(parameter: Parameter) -> Array:
     ends = {"lower": parameter.lower, "upper": parameter.upper}
     ends = {end: float(value) for end, value in ends.items() if math.isfinite(value)}
     if family == "Normal":
+        if "upper" not in ends:
+            options["default_transform"] = Softplus(parameter.lower, arguments["sigma"] / 5)
         return pm.TruncatedNormal(parameter.key, **arguments, **ends, **options)
     return pm.Truncated(parameter.key, getattr(pm, family).dist(**arguments), **ends, **options)

@@ -64,16 +64,16 @@ def expected_scores(design: Design, raw: Arrays, tables: Tables) -> Floats:
 def fit_quality(design: Design, raw: Arrays) -> pd.DataFrame:
     """For each of `design.units`: its trials, error rate, and R² of observed on predicted scores.
 
-    R² is the squared correlation of mean scores over display types, exposures and masking. `raw`
-    has one leading axis of draws, over which the predictions are averaged.
+    R² is the squared correlation of mean scores over display types, exposures and masking, each
+    weighted by its trials. `raw` has one leading axis of draws, which are averaged over.
     """
-    trials, count = design.trials, len(next(iter(raw.values())))
+    trials, draws = design.trials, len(next(iter(raw.values())))
     batch = max(1, 500_000 // trials.sizes["trial"])
     predicted = sum(
         expected_scores(
             design, {k: v[start : start + batch] for k, v in raw.items()}, design.own_tables
         ).sum(axis=0)
-        for start in range(0, count, batch)
+        for start in range(0, draws, batch)
     )
     score, errors = trials["reported"].values.sum(axis=1), trials["errors"].values
     known = np.where((trials["letters"].values != "").any(axis=1), 1.0, np.nan)
@@ -84,10 +84,12 @@ def fit_quality(design: Design, raw: Arrays) -> pd.DataFrame:
     unit = design.unit_of_trial
     first, cell = distinct_rows(np.column_stack([unit, kind, level, trials["masked"].values]))
 
+    count = np.bincount(cell)
+
     def centred(values: Floats) -> Floats:
-        means = np.bincount(cell, values) / np.bincount(cell)
+        overall = np.bincount(unit, values) / np.bincount(unit)
         return np.asarray(
-            means - (np.bincount(unit[first], means) / np.bincount(unit[first]))[unit[first]]
+            np.sqrt(count) * (np.bincount(cell, values) / count - overall[unit[first]])
         )
 
     x, y = centred(score), centred(np.asarray(predicted))

@@ -50,7 +50,7 @@ class Model:
     regions
         Positions by name, such as ``{"left": [1, 2, 3], "right": [4, 5, 6]}``.
     lapses
-        Whether K is 0 on some trials.
+        Whether K is 0 on some trials. By default only in group fits: see `for_group`.
     max_k
         An upper bound on K. The largest display is one too.
     guessing
@@ -73,7 +73,7 @@ class Model:
     speed: str = "shared"
     selectivity: str = "shared"
     regions: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    lapses: bool = False
+    lapses: bool | None = None
     max_k: int | None = None
     guessing: bool = False
     alphabet: int | None = None
@@ -90,7 +90,7 @@ class Model:
             if getattr(self, option) not in choices:
                 raise unknown(f"{option} option", getattr(self, option), choices)
         for option in ("lapses", "guessing"):
-            if not isinstance(getattr(self, option), bool):
+            if not isinstance(getattr(self, option), bool | None):
                 raise InputError(f"{option} must be true or false.")
         formulas = [self.formulas] if isinstance(self.formulas, str) else self.formulas
         if not isinstance(formulas, Sequence):
@@ -162,6 +162,17 @@ class Model:
                 if formulas.setdefault(aliases.get(name, name), formula) is not formula:
                     raise InputError(f"{name} has two formulas. Join them into one.")
         return formulas
+
+    def for_group(self, trials: xr.Dataset) -> Self:
+        """With lapses, unless it says otherwise or displays are too small to reveal them.
+
+        Without lapses, a few empty reports after long exposures can halve a subject's C. One
+        subject cannot show how common they are, but a group can.
+        """
+        if self.lapses is not None:
+            return self
+        revealing = trials["target"].values.sum(axis=1).max(initial=0) >= 3
+        return self.replace(lapses=bool(revealing and CAPACITIES[self.capacity].lowest))
 
     def variant(self, *, capacity: str, threshold: str) -> Self:
         """This model with other families, less whatever it says of parameters that they lack."""

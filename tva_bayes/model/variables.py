@@ -6,6 +6,7 @@ from typing import Any
 from tva_bayes.model.design import Design
 from tva_bayes.model.maths import Array, Arrays
 from tva_bayes.model.parameters import normal
+from tva_bayes.model.pooling import spread_names
 from tva_bayes.model.priors import Prior
 
 
@@ -17,7 +18,8 @@ def effect_prior(design: Design, name: str) -> Prior:
 
 def raw_from_variables(design: Design, variables: Mapping[Any, Array]) -> Arrays:
     """The `raw` of the equations, from a model's variables or from arrays of their draws."""
-    raw = {key: variables[key] for key in ("deviation", "m_subject") if key in variables}
+    pooled = ("deviation", "m_subject", "kappa", *spread_names(design))
+    raw = {key: variables[key] for key in pooled if key in variables}
     for name, parameter in design.parameters.items():
         for key, source in (name, parameter.key), (f"{name}_effect", f"{name}_effect"):
             if source in variables:
