@@ -14,6 +14,7 @@ from .evidence.marginal import log_evidence as log_evidence
 from .evidence.pymc_bridge import bridge_sampling as bridge_sampling
 from .evidence.sensitivity import prior_sensitivity as prior_sensitivity
 from .inference.fitting import fit as fit
+from .inference.group import fit_group as fit_group
 from .inference.nuts import Sampler as Sampler
 from .inference.storage import load_fit as load_fit
 from .inference.storage import save_fit as save_fit
@@ -34,6 +35,8 @@ from .prediction.reliability import split_halves as split_halves
 from .prediction.simulation import simulate as simulate
 from .race.probability import encoding_probability as encoding_probability
 from .race.probability import report_logp as report_logp
+from .race.probability import score_distribution as score_distribution
+from .race.rates import rates_from_evidence as rates_from_evidence
 from .race.simulator import simulate_reports as simulate_reports
 from .report.checks import plot_distribution_check as plot_distribution_check
 from .report.checks import plot_position_check as plot_position_check

@@ -128,10 +128,14 @@ def add_output_options(parser: argparse.ArgumentParser, default: str = "results"
 
 
 def add_run_options(
-    parser: argparse.ArgumentParser, *, sampler: bool = True, scheduler: bool = True
+    parser: argparse.ArgumentParser,
+    *,
+    sampler: bool = True,
+    scheduler: bool = True,
+    default: str = "results",
 ) -> None:
     """--out, --overwrite, --seed and --cores, with the sampler's options and --scheduler."""
-    add_output_options(parser)
+    add_output_options(parser, default)
     add = parser.add_argument_group("running").add_argument
     add("--seed", type=int, default=0, metavar="N", help="for random numbers (default: 0)")
     add("--cores", type=int, metavar="N", help="how many to use (default: all)")

@@ -13,11 +13,14 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
 
-def add_reading_options(parser: argparse.ArgumentParser) -> None:
+def add_reading_options(
+    parser: argparse.ArgumentParser,
+    *,
+    required: bool = True,
+    about: str = ".dat files, tables, Excel workbooks or folders",
+) -> None:
     """Add FILE... and the reading options. `args.by` is a list, for `split_trials`."""
-    parser.add_argument(
-        "files", nargs="+", metavar="FILE", help=".dat files, tables, Excel workbooks or folders"
-    )
+    parser.add_argument("files", nargs="+" if required else "*", metavar="FILE", help=about)
     add = parser.add_argument_group("reading the trials").add_argument
     add(
         "--column",

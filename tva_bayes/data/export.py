@@ -44,6 +44,16 @@ def write_csv(trials: xr.Dataset, path: str | PathLike[str]) -> None:
     write_table(_as_table(trials), path)
 
 
+def dat_paths(trials: xr.Dataset, folder: str | PathLike[str]) -> dict[str, Path]:
+    """Where `write_dat` puts each subject."""
+    subjects = dict.fromkeys(map(str, trials["subject"].values))
+    spellings, paths = Counter(map(str.casefold, subjects)), {}
+    for subject in subjects:
+        plain = is_plain_name(subject) and spellings[subject.casefold()] == 1
+        paths[subject] = Path(folder) / f"{subject if plain else safe_file_name(subject)}.dat"
+    return paths
+
+
 def write_dat(
     trials: xr.Dataset, folder: str | PathLike[str], *, overwrite: bool = False
 ) -> list[Path]:
@@ -54,16 +64,12 @@ def write_dat(
     table = _as_table(trials)
     table = pd.DataFrame({name: labels(column) for name, column in table.items()})
     dat = table[list(DAT_HEADER)].assign(
-        condition=_condition_codes(trials, table),
+        condition=condition_codes(condition_frame(trials)),
         response=table["response"].replace("", "-"),
     )
     further = table.drop(columns=["exposure", "targets", "distractors", "response"])
     members = table.groupby("subject", sort=False).indices
-    spellings = Counter(str(subject).casefold() for subject in members)
-    paths = {}
-    for subject in map(str, members):
-        plain = is_plain_name(subject) and spellings[subject.casefold()] == 1
-        paths[subject] = Path(folder) / f"{subject if plain else safe_file_name(subject)}.dat"
+    paths = dat_paths(trials, folder)
     if not overwrite and (existing := next(filter(Path.exists, paths.values()), None)):
         raise InputError(f"{existing} exists already. Choose another folder, or ask to overwrite.")
 
@@ -89,11 +95,16 @@ def write_dat(
     return list(paths.values())
 
 
-def _condition_codes(trials: xr.Dataset, table: pd.DataFrame) -> pd.Series:
+def condition_frame(trials: xr.Dataset) -> pd.DataFrame:
+    """What `condition_codes` needs to know of each trial."""
+    columns = {name: trials[name].values for name in ("condition", "masked", "exposure")}
+    return pd.DataFrame(columns | {"display": display_types(trials)})
+
+
+def condition_codes(frame: pd.DataFrame) -> pd.Series:
     """libTVA needs whole numbers, and tells masked trials from unmasked by them alone."""
-    numbered = table["condition"].str.fullmatch("[0-9]+").all()
-    if numbered and table.groupby("condition")["masked"].nunique().max() == 1:
-        return table["condition"]
-    exposure = exposure_levels(trials["exposure"].values)
-    cells = table.assign(targets=display_types(trials), exposure=exposure)
-    return labels(cells.groupby(["condition", "masked", "targets", "exposure"]).ngroup() + 1)
+    numbered = frame["condition"].str.fullmatch("[0-9]+").all()
+    if numbered and frame.groupby("condition")["masked"].nunique().max() == 1:
+        return frame["condition"]
+    cells = frame.assign(exposure=exposure_levels(frame["exposure"]))
+    return labels(cells.groupby(["condition", "masked", "display", "exposure"]).ngroup() + 1)

@@ -56,7 +56,7 @@ def refuse_double_claims(
     notes.append(f"Joined several files for {count(len(shared), 'subject')}: {listing(shared)}.")
 
 
-def _subject_rows(source: PathName | pd.DataFrame, encoding: str | None) -> list[Row]:
+def table_rows(source: PathName | pd.DataFrame, encoding: str | None) -> list[Row]:
     """The rows of the first table of two columns or more, from its header on."""
     if isinstance(source, pd.DataFrame):
         frame = source.reset_index(drop=source.index.name is None)
@@ -75,7 +75,7 @@ def read_subject_table(
 ) -> pd.DataFrame:
     """Text cells by subject: the column named as in the trials (`key`), `subject`, or the first."""
     name = "The table of subjects" if isinstance(source, pd.DataFrame) else Path(source).name
-    rows = _subject_rows(source, encoding)
+    rows = table_rows(source, encoding)
     if not rows or len(header := rows[0][1]) < 2:
         raise InputError(f"{name} needs a column of subjects, and at least one other.")
     named = (key, "subject", *filter(_LIKE_SUBJECT.fullmatch, header))

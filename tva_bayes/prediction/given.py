@@ -11,30 +11,30 @@ import xarray as xr
 from tva_bayes.errors import InputError, unknown
 from tva_bayes.model.capacities import CAPACITIES
 from tva_bayes.model.design import Design
-from tva_bayes.model.equations import column_name
+from tva_bayes.model.equations import column_name, quantities
 from tva_bayes.model.inventory import ONE_EXPOSURE
-from tva_bayes.model.maths import Arrays
+from tva_bayes.model.maths import NUMPY, Arrays
 from tva_bayes.model.parameters import Parameter
 from tva_bayes.model.specification import Model
 from tva_bayes.race.rows import Floats
 
 type Numbers = dict[str, float]
 
-_SINGLE = ("K", "K_attentive", "t0", "mu0", "sigma0", "shift", "persistence", "lapse", "laterality")
-_SINGLE += tuple(n for family in CAPACITIES.values() for n in family.names if n not in ("K", "m"))
+_SHAPES = [n for family in CAPACITIES.values() for n in family.names if n not in ("K", "m")]
+_SINGLE = ["K", "K_attentive", "t0", "mu0", "sigma0", "shift", "persistence", "lapse", "laterality"]
+_SINGLE += dict.fromkeys(_SHAPES)
 _BY_PLACE = {"C": "speed", "effectiveness": "speed", "alpha": "selectivity", "w": "weights"}
 _SUMMARY = re.compile(r".*_(sd|lower|upper)|.* ~ .*")
-_ABOUT_THE_FIT = {
-    "converged",
-    "loglik",
-    "parameters",
-    "aic",
-    "bic",
-    "r_hat",
-    "ess_bulk",
+_ABOUT_THE_FIT = {"converged", "loglik", "parameters", "aic", "bic", "r_hat", "ess_bulk"}
+_ABOUT_THE_FIT |= {
     "ess_tail",
+    "divergences",
+    "trials",
+    "error_rate",
+    "r_squared",
+    "problems",
+    "notes",
 }
-_ABOUT_THE_FIT |= {"divergences", "trials", "error_rate", "r_squared", "problems", "notes"}
 _PARAMETER = re.compile(rf"{'|'.join(_SINGLE)}|m\d+|({'|'.join(_BY_PLACE)}|guess)(\d+|_\w+)?")
 _ROUNDING = 0.03  # What copying a table by hand, or averaging draws, can add.
 
@@ -97,7 +97,7 @@ def given_numbers(row: Mapping[str, Any], model: Model) -> Numbers:
                 raise InputError(f"{name} must be a number, not {value!r}.") from None
     for name, value in model.fixed.items():
         if name not in found and not _labels(found, name):
-            found |= flatten({name: value}, model)
+            found |= flatten({"K_attentive" if name == "K" else name: value}, model)
     return found
 
 
@@ -106,9 +106,13 @@ def _labels(given: Numbers, name: str) -> list[str]:
     return [match[1] or match[2] for match in found if match]
 
 
-def implied_model(given: Numbers, stated: Model | None) -> Model:
-    """The model that has just these parameters. `stated` says what their names cannot."""
-    model, options = stated or Model(), {}
+def _has(given: Numbers, name: str) -> bool:
+    return name in given or bool(_labels(given, name))
+
+
+def implied_model(given: Numbers, model: Model) -> Model:
+    """The model that has just these parameters. `model` says what their names cannot."""
+    options = {}
     for name, option in _BY_PLACE.items():
         if labels := _labels(given, name):
             if name in given:
@@ -119,23 +123,20 @@ def implied_model(given: Numbers, stated: Model | None) -> Model:
     if "region" in options.values() and not model.regions:
         raise InputError("Parameters by region need a model that names the regions' positions.")
 
-    capacity = model.capacity
-    if _labels(given, "m") and capacity != "traditional":
-        capacity = "free"  # Exact for every family, where the mean of its parameters is not.
-    elif capacity == "free":
+    capacity, threshold = model.capacity, model.threshold
+    if capacity == "free" and not _labels(given, "m"):
         fitting = (name for name, f in CAPACITIES.items() if given.keys() >= set(f.names))
-        capacity = [*fitting, "traditional"][-2:][0]
-    threshold = model.threshold
-    if not stated or "effectiveness" in given or _labels(given, "effectiveness"):
-        threshold = "gaussian" if "sigma0" in given else "constant"
-    if not stated and "shift" in given:
+        capacity = next((name for name in fitting if name != "traditional"), "traditional")
+    if threshold == "gaussian" and "shift" in given:
         threshold = "shifted_exponential"
-    guessing = model.guessing or "guess" in given or bool(_labels(given, "guess"))
+    elif "sigma0" not in given and (threshold == "gaussian" or _has(given, "effectiveness")):
+        threshold = "constant"
+    guessing = model.guessing or _has(given, "guess")
     if guessing and not model.alphabet:
         raise InputError("Guessing needs a model with an alphabet: the number of possible letters.")
     found = Model.from_dict(
         {"weights": "equal", "capacity": capacity, "threshold": threshold, "guessing": guessing}
-        | {"lapses": model.lapses or "lapse" in given or "m0" in given}
+        | {"lapses": model.lapses or "lapse" in given or (capacity == "free" and "m0" in given)}
         | {name: getattr(model, name) for name in ("regions", "max_k", "alphabet")}
         | options
     )
@@ -146,7 +147,7 @@ def implied_model(given: Numbers, stated: Model | None) -> Model:
 
 
 def given_design(model: Model, given: Numbers, trials: xr.Dataset) -> Design:
-    if "effectiveness" not in given and not _labels(given, "effectiveness"):
+    if not _has(given, "effectiveness"):
         return _TimedDesign(model, trials)
     design = Design(model, trials)
     if not design.own_exposure:
@@ -167,6 +168,10 @@ def given_raw(design: Design, given: Numbers) -> Arrays:
         else:
             value = _values(given, parameter, name)
         raw[name] = value[None]
+    if "laterality" in given and (implied := quantities(design, raw, NUMPY).get("laterality")):
+        stated, found = given["laterality"], implied.value.item()
+        if abs(stated - found) > _ROUNDING:
+            raise InputError(f"Laterality is {stated:g}, but the weights make it {found:.2f}.")
     return raw
 
 
@@ -193,27 +198,25 @@ def _values(given: Numbers, parameter: Parameter, name: str) -> Floats:
 
 def _with_capacity(design: Design, given: Numbers) -> Numbers:
     """Take lapses out of K, and cut K to the largest display."""
-    given = dict(given)
-    if design.model.capacity == "free":
-        m = {int(label): given[f"m{label}"] for label in _labels(given, "m")}
-        given["lapse"] = m.pop(0) if 0 in m else given.get("lapse", 0.0)
-        if not any(abs(sum(m.values()) - t) <= _ROUNDING for t in (1, 1 - given["lapse"])):
-            raise InputError("m must hold probabilities, from K = 1, that sum to 1.")
-        if not (min(m.values(), default=0) >= 0 and sum(m.values()) > 0):
-            raise InputError("m must hold probabilities from 0 to 1, and some above K = 0.")
-        mean = (1 - given["lapse"]) * np.average(list(m), weights=list(m.values()))
-        if abs(given.get("K", mean) - mean) > 3 * _ROUNDING:
-            raise InputError(
-                f"K is {given['K']:g}, but the mean of m is {mean:.2f}. Give only one."
-            )
-    elif (
-        design.model.capacity == "traditional"
-        and (k := given.get("K_attentive", given.get("K"))) is not None
+    lapse = given.get("lapse", 0.0)
+    if design.model.capacity == "traditional" and given.keys() & {"K", "K_attentive"}:
+        k = given["K_attentive"] if "K_attentive" in given else given["K"] / max(1 - lapse, 1e-9)
+        return given | {"K": min(k, design.max_k)}
+    if design.model.capacity != "free":
+        return given
+    lapse = given.get("m0", lapse)
+    m = {int(label): given[f"m{label}"] for label in _labels(given, "m") if int(label)}
+    total = sum(m.values())
+    if not (
+        total > 0
+        and min(m.values()) >= 0
+        and min(abs(total - 1), abs(total - 1 + lapse)) <= _ROUNDING
     ):
-        if "K_attentive" not in given and "K" in given and given.get("lapse", 0) < 1:
-            k /= 1 - given.get("lapse", 0)
-        given["K"] = min(k, design.max_k)
-    return given
+        raise InputError("m must hold probabilities, from K = 1, that sum to 1.")
+    mean = np.average(list(m), weights=list(m.values()))
+    if "K" in given and min(abs(given["K"] - mean * np.array([1, 1 - lapse]))) > _ROUNDING:
+        raise InputError(f"K is {given['K']:g}, but the mean of m is {mean:.2f}. Give only one.")
+    return given | {"lapse": lapse} if "m0" in given else given
 
 
 def _histogram(given: Numbers, max_k: int) -> Floats:
@@ -224,16 +227,12 @@ def _histogram(given: Numbers, max_k: int) -> Floats:
 
 
 def _weight_contrasts(design: Design, given: Numbers) -> Floats:
-    sharing = design.sharing["w"]
-    if "laterality" in given:
-        left = given["laterality"]
+    sharing, left = design.sharing["w"], given.get("laterality")
+    if left is not None and not _labels(given, "w"):
         sides = {"left": left, "right": 1 - left}
-        if not _labels(given, "w"):
-            given = {f"w_{n}": sides[n.lower()] for n in sharing.labels if n.lower() in sides}
-        elif {"w_left", "w_right"} <= given.keys():
-            implied = given["w_left"] / (given["w_left"] + given["w_right"])
-            if abs(implied - left) > _ROUNDING:
-                raise InputError(f"The weights make laterality {implied:.2f}, not {left:g}.")
+        if {label.lower() for label in sharing.labels} != set(sides):
+            raise InputError("Laterality needs two regions, named left and right.")
+        given = {column_name("w", label): sides[label.lower()] for label in sharing.labels}
     w = _look_up(given, "w", sharing.labels)
     if not (np.isfinite(w) & (w > 0)).all():
         raise InputError("Weights must be above 0, and laterality between 0 and 1.")

@@ -18,15 +18,16 @@ from tva_bayes.data.values import labels
 from tva_bayes.errors import InputError
 from tva_bayes.inference.fits import FitView
 from tva_bayes.inference.subjects import describe_key
-from tva_bayes.model.design import Design
+from tva_bayes.model.design import Design, Tables
 from tva_bayes.model.maths import Arrays
-from tva_bayes.model.scores import Displays, displays
+from tva_bayes.model.results import unit_columns
 from tva_bayes.model.specification import Model
 from tva_bayes.prediction import given
 from tva_bayes.race.rows import Integers
 
 type Source = Mapping[str, Any] | pd.DataFrame | xr.DataTree | Iterable[xr.DataTree]
 
+_NUMBERS_AT_ONCE = 1_000_000
 _OWN_ROWS = ("deviation", "m_subject")
 _NOT_LABELS = {*PER_TRIAL, *PER_LOCATION} - {"subject", "condition", "masked", "exposure"}
 
@@ -43,13 +44,29 @@ class Observer(NamedTuple):
     """The single best draw, where there is one."""
     converged: bool = True
 
-    @property
-    def count(self) -> int:
-        return max((len(value) for value in self.raw.values()), default=1)
+    def batches(self, size: int) -> Iterator[Arrays]:
+        """The draws, a few at a time, when each makes about `size` numbers."""
+        step = max(1, _NUMBERS_AT_ONCE // size)
+        for start in range(0, count_draws(self.raw), step):
+            yield {name: value[start : start + step] for name, value in self.raw.items()}
 
-    def displays(self, raw: Arrays) -> Displays:
-        only_subject = np.zeros(self.trials.sizes["trial"], np.int64)
-        return displays(self.design, raw, self.design.tables(self.trials, only_subject))
+    @property
+    def _only_subject(self) -> Integers:
+        return np.zeros(self.trials.sizes["trial"], np.int64)
+
+    def tables(self) -> Tables:
+        return self.design.tables(self.trials, self._only_subject)
+
+    def quantities(self, raw: Arrays) -> Arrays:
+        """The columns of `estimates.csv`, each by draw, with covariates at their mean."""
+        frame = covariate_frame(self.trials)
+        typical = frame[:1].assign(**{name: frame[name].mean() for name in self.design.covariates})
+        columns = unit_columns(self.design, raw, typical, self._only_subject[:1])
+        return {k: np.broadcast_to(v[..., 0], count_draws(raw)) for k, v in columns.items()}
+
+
+def count_draws(raw: Arrays) -> int:
+    return len(next(iter(raw.values())))
 
 
 class _Matcher:
@@ -92,10 +109,6 @@ class _Matcher:
             raise InputError(f"The design has trials of {whose}, but no parameters go with them.")
 
 
-def is_given(source: Source) -> bool:
-    return isinstance(source, Mapping | pd.DataFrame) and not isinstance(source, xr.DataTree)
-
-
 def observers(
     source: Source, trials: xr.Dataset | None, model: Model | None, draws: int, seed: int = 0
 ) -> Iterator[Observer]:
@@ -106,11 +119,12 @@ def observers(
     if isinstance(source, Mapping | pd.DataFrame) and not isinstance(source, xr.DataTree):
         if matcher is None:
             raise InputError("Given parameters need a design, such as the paradigm combitva.")
-        yield from _of_table(given.as_table(source, model or Model()), matcher, model)
+        model = model or Model()
+        yield from _of_table(given.as_table(source, model), matcher, model)
     else:
         if model is not None:
             raise InputError("A fit knows its own model, so leave the model out.")
-        seeds, count = np.random.default_rng(seed), 0
+        seeds, count = np.random.default_rng([seed, 2]), 0
         for tree in [source] if isinstance(source, xr.DataTree) else source:
             count += 1
             yield from _of_fit(FitView(tree), matcher, draws, seeds)
@@ -120,7 +134,7 @@ def observers(
         matcher.refuse_unused()
 
 
-def _of_table(table: pd.DataFrame, matcher: _Matcher, stated: Model | None) -> Iterator[Observer]:
+def _of_table(table: pd.DataFrame, matcher: _Matcher, stated: Model) -> Iterator[Observer]:
     if table.empty:
         raise InputError("The table of parameters is empty.")
     names = [n for n in table.columns if given.describes_person(n) and n not in _NOT_LABELS]
@@ -142,7 +156,7 @@ def _of_table(table: pd.DataFrame, matcher: _Matcher, stated: Model | None) -> I
         if (trials := matcher.take(key, {})) is None:
             continue
         try:
-            numbers = given.given_numbers(row, stated or Model())
+            numbers = given.given_numbers(row, stated)
             alike = tuple(numbers), matcher.rows(key).tobytes()
             if alike not in designs:
                 model = given.implied_model(numbers, stated)
@@ -163,7 +177,7 @@ def _of_fit(
         point = {name: value[None] for name, value in view.point().items()}
     else:
         raw = view.draws()
-        total = len(next(iter(raw.values())))
+        total = count_draws(raw)
         chosen = rng.choice(total, draws, replace=draws > total)
         raw = {name: value[chosen] for name, value in raw.items()}
     if view.unidentified and matcher:

@@ -10,14 +10,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tva_bayes.data import MAX_ITEMS, make_trials, read_trials
-from tva_bayes.data.values import Flags
+from tva_bayes.data import MAX_ITEMS, display_types, exposure_levels, make_trials, read_trials
+from tva_bayes.data.values import Flags, Texts
 from tva_bayes.errors import InputError, unknown
 from tva_bayes.model.design import MOST_TRIALS
 from tva_bayes.prediction.letters import USUAL_ALPHABET, alphabet_of, deal
+from tva_bayes.race.rows import Integers
 
 type DesignLike = str | pd.DataFrame | xr.Dataset
 
+_MOST_POSITIONS = 1000
 _COLUMNS = ("exposure", "targets", "distractors", "trials", "response")
 
 
@@ -106,7 +108,7 @@ def paradigm(
     rng = np.random.default_rng(seed)
     counts = np.array([condition.trials for condition in conditions])
     if trials is not None:
-        counts = apportion(counts, trials)
+        counts = _apportion(counts, trials)
     rows = [
         (list(display), condition.exposure, condition.masked)
         for condition, count in zip(conditions, counts, strict=True)
@@ -125,15 +127,33 @@ def paradigm(
     )
 
 
-def apportion(counts: np.ndarray, trials: int) -> np.ndarray:
+def _apportion(counts: Integers, trials: int) -> Integers:
     """Whole numbers in proportion to `counts` that sum to `trials`."""
     total = check_count("trials", trials, 1, MOST_TRIALS)
-    return np.diff(np.round(np.cumsum(counts) * total / counts.sum()), prepend=0).astype(int)
+    return np.asarray(np.diff(np.round(np.cumsum(counts) * total / counts.sum()), prepend=0), int)
 
 
-def _letters(shown: Flags, rng: np.random.Generator) -> np.ndarray:
-    size = max(USUAL_ALPHABET, shown.sum(axis=1).max())
-    return np.where(shown, alphabet_of(size)[deal(shown, size, rng)], "")
+def _letters(shown: Flags, rng: np.random.Generator) -> Texts:
+    return np.where(shown, alphabet_of(USUAL_ALPHABET)[deal(shown, USUAL_ALPHABET, rng)], "")
+
+
+def first_subject(trials: xr.Dataset) -> xr.Dataset:
+    return trials.isel(trial=trials["subject"].values == trials["subject"].values[0])
+
+
+def in_order_of_kind(trials: xr.Dataset) -> Integers:
+    """The trials' indices, with those of one subject, condition and display next to each other."""
+    layout = trials["target"].values + 2 * trials["distractor"].values
+    exposure = exposure_levels(trials["exposure"].values)
+    kinds = [trials[name].values.astype(str) for name in ("masked", "condition", "subject")]
+    return np.lexsort([*layout.T, exposure, display_types(trials), *kinds])
+
+
+def resized(trials: xr.Dataset, count: int) -> xr.Dataset:
+    """One person's design with `count` trials, in which the displays keep their shares."""
+    trials = first_subject(trials)
+    order = in_order_of_kind(trials)
+    return trials.isel(trial=np.sort(np.repeat(order, _apportion(np.ones_like(order), count))))
 
 
 def as_trials(design: DesignLike) -> xr.Dataset:
@@ -154,7 +174,7 @@ def _from_table(table: pd.DataFrame) -> xr.Dataset:
     table = table.rename(columns=lambda n: k if (k := str(n).strip().lower()) in _COLUMNS else n)
     for name in {"exposure", "targets"} - set(table.columns):
         raise InputError(f"The design has no column {name}.")
-    symbols = alphabet_of(2 * MAX_ITEMS * 50).reshape(-1, 2).T
+    symbols = alphabet_of(2 * _MOST_POSITIONS).reshape(-1, 2).T
     lettered = {}
     for name, own in zip(("targets", "distractors"), symbols, strict=True):
         if name not in table:

@@ -16,7 +16,7 @@ from tva_bayes.errors import InputError
 from tva_bayes.inference.fitting import check_seed
 from tva_bayes.inference.subjects import describe_key
 from tva_bayes.model.design import MOST_GROUP_TRIALS
-from tva_bayes.model.scores import Displays
+from tva_bayes.model.scores import Displays, displays
 from tva_bayes.model.specification import Model
 from tva_bayes.prediction.letters import USUAL_ALPHABET, alphabet_of, deal
 from tva_bayes.prediction.observers import Observer, Source, observers
@@ -84,7 +84,7 @@ def run_races(found: Displays, draws: int, rng: np.random.Generator) -> tuple[Fl
 
 def _respond(observer: Observer, rng: np.random.Generator) -> dict[str, Any]:
     trials = observer.trials
-    found = observer.displays(observer.point or observer.raw)
+    found = displays(observer.design, observer.point or observer.raw, observer.tables())
     (stored,), (chance,) = run_races(found, 1, rng)
     target = trials["target"].values
     shown = target | trials["distractor"].values

@@ -1,0 +1,56 @@
+"""Write trials as libTVA's .dat files, or fits in the columns of libTVA's export.
+
+FILE... becomes a .dat file for each subject. --fits becomes libtva_fits.txt.
+"""
+
+import argparse
+from pathlib import Path
+
+from tva_bayes.cli import options, sources
+from tva_bayes.cli.folder import run_in_folder
+from tva_bayes.cli.reading import add_reading_options, read_from_options
+from tva_bayes.cli.terminal import Status, say, warn
+from tva_bayes.errors import InputError
+
+_TABLE = "libtva_fits.txt"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_reading_options(parser, required=False)
+    sources.add_fits_option(parser)
+    options.add_output_options(parser, default="exported")
+
+
+def run(args: argparse.Namespace) -> int:
+    from tva_bayes.data import notes, write_dat
+    from tva_bayes.data.companion import companion_path
+    from tva_bayes.data.export import dat_paths
+    from tva_bayes.report.libtva import libtva_table, write_libtva
+
+    if not (args.files or args.fits):
+        raise InputError("Name files of trials, or --fits with a folder of results.")
+    if args.by:
+        raise InputError("export has no use for --by. Choose trials with --where.")
+    trials, fits = read_from_options(args) if args.files else None, sources.SavedFits(args)
+    table = libtva_table(fits) if args.fits else None
+    paths = [] if trials is None else list(dat_paths(trials, "").values())
+
+    def work(folder: Path) -> int:
+        if trials is not None:
+            for note in notes(trials):
+                say(note)
+            write_dat(trials, folder, overwrite=True)  # `run_in_folder` has made room.
+            say(f"Wrote a .dat file for each subject in {folder}.")
+        if table is not None:
+            write_libtva(table, folder / _TABLE)
+            say(f"Wrote {len(table)} rows of estimates to {folder / _TABLE}.")
+            if unsound := int(table["SPD"].sum()):
+                warn(f"{unsound} of them must not be trusted, and have SPD = 1.")
+                return Status.NOT_CONVERGED
+        return Status.OK
+
+    writes = [path.name for path in (*paths, *map(companion_path, paths))] + [_TABLE] * bool(
+        args.fits
+    )
+    sources.protect_inputs(args, *fits.paths)
+    return run_in_folder(args, {"trials": trials, "fits": fits.fingerprints()}, writes, work)

@@ -1,0 +1,78 @@
+"""Predict scores, rates and p_E, and check a model against its trials.
+
+With --fits it predicts the fitted displays, or those of a design, and runs posterior predictive
+checks. With --parameters it predicts a design. With --from-prior it checks the priors.
+"""
+
+import argparse
+from pathlib import Path
+
+from tva_bayes.cli import options, sources
+from tva_bayes.cli.folder import run_in_folder
+from tva_bayes.cli.terminal import Status, say, warn
+from tva_bayes.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    sources.add_design_options(parser, required=False)
+    sources.add_fits_option(parser)
+    add = parser.add_argument
+    add("--parameters", metavar="FILE", help="a table with a row a person, such as estimates.csv")
+    add("--from-prior", action="store_true", help="show what the model's priors expect")
+    add("--draws", type=int, default=200, metavar="N", help="behind each interval (default: 200)")
+    add("--seed", type=int, default=0, metavar="N", help="for random numbers (default: 0)")
+    options.add_model_options(parser)
+    options.add_output_options(parser, default="predictions")
+
+
+def run(args: argparse.Namespace) -> int:
+    from tva_bayes.data import write_table
+    from tva_bayes.model.specification import Model
+    from tva_bayes.prediction.checks import posterior_check, prior_check
+    from tva_bayes.prediction.predictions import predict
+    from tva_bayes.report.checks import prediction_report
+
+    if sum(map(bool, (args.fits, args.parameters, args.from_prior))) != 1:
+        raise InputError("Choose one of --fits, --parameters and --from-prior.")
+    if not (args.fits or args.files):
+        raise InputError("Name a design too, such as combitva.")
+    model, by = options.model_from_options(args), args.by
+    if args.fits and model != Model():
+        raise InputError("A fit knows its own model, so leave out the model's options.")
+    if args.parameters and by:
+        raise InputError("--by splits the checks, and given parameters have none.")
+    args.by = []  # These are columns of the fitted trials, which a design need not have.
+    design = sources.design_from_options(args) if args.files else None
+    fits, prediction, check = sources.SavedFits(args), None, None
+    settings = {"design": design, "model": model, "fits": fits.fingerprints(), "--by": by}
+    settings |= {"draws": args.draws, "seed": args.seed}
+    drawing = {"draws": args.draws, "seed": args.seed}
+    if args.parameters:
+        people = sources.read_table(Path(args.parameters), args.encoding)
+        settings["parameters"] = people.to_csv()
+        prediction = predict(people, design, model)
+    elif args.from_prior and design is not None:
+        check = prior_check(design, model, by=by, **drawing)
+    else:
+        prediction, check = (
+            predict(fits, design, **drawing),
+            posterior_check(fits, by=by, **drawing),
+        )
+    tables = {
+        f"{prefix}_{name}.csv": table
+        for prefix, found in (("predicted", prediction), ("check", check))
+        for name, table in (found._asdict() if found else {}).items()
+    }
+
+    def work(folder: Path) -> int:
+        for name, table in tables.items():
+            write_table(table, folder / name)
+        prediction_report(prediction, check, prior=args.from_prior).write(folder / "report.html")
+        say(f"Open {folder / 'report.html'}. The numbers are in {', '.join(tables)}.")
+        if all(table["converged"].all() for table in tables.values()):
+            return Status.OK
+        warn("NOT CONVERGED: do not trust the rows in which converged is False.")
+        return Status.NOT_CONVERGED
+
+    sources.protect_inputs(args, args.parameters, *fits.paths)
+    return run_in_folder(args, settings, [*tables, "report.html"], work)

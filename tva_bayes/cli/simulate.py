@@ -1,0 +1,159 @@
+"""Simulate people in a paradigm, or find the precision that a number of trials buys.
+
+It writes trials.csv and parameters.csv, or with --precision, precision.csv and report.html.
+"""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tva_bayes.cli import options, sources
+from tva_bayes.cli.folder import run_in_folder
+from tva_bayes.cli.terminal import Status, say, warn
+from tva_bayes.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+    from tva_bayes.model.specification import Model
+
+_USUAL_PEOPLE = 20
+
+
+def _counts(text: str) -> list[int]:
+    try:
+        return [int(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} should look like 324 or 108,216,324") from None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    sources.add_design_options(parser, required=True)
+    add = parser.add_argument_group("the simulation").add_argument
+    add("--people", type=int, metavar="N", help="how many (default: 20, or 50 with --precision)")
+    add(
+        "--trials",
+        type=_counts,
+        metavar="N",
+        help="for each person (default: the design's); with --precision, as in 108,216,324",
+    )
+    add(
+        "--set",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a parameter for everyone, as in t0=15, or its mean and SD between people, as in "
+        "K=3,0.8; may be repeated",
+    )
+    add("--parameters", metavar="FILE", help="a table with a row a person, such as estimates.csv")
+    add("--from-prior", action="store_true", help="draw the people from the model's priors")
+    add("--precision", action="store_true", help="fit the people, and compare with the truth")
+    options.add_method_option(parser)
+    options.add_model_options(parser)
+    options.add_run_options(parser, default="simulated")
+
+
+def _people(args: argparse.Namespace, design: "xr.Dataset", model: "Model") -> "pd.DataFrame":
+    from tva_bayes.prediction.people import draw_prior
+    from tva_bayes.prediction.planning import USUAL_SUBJECTS
+
+    if sum(map(bool, (args.parameters, args.from_prior, args.set))) > 1:
+        raise InputError("Choose one of --parameters, --from-prior and --set.")
+    if args.parameters:
+        if args.people is not None:
+            raise InputError("--parameters has a row for each person, so leave out --people.")
+        return sources.read_table(Path(args.parameters), args.encoding)
+    count = args.people
+    if count is None:
+        count = USUAL_SUBJECTS if args.precision else _USUAL_PEOPLE
+    if args.from_prior:
+        return draw_prior(design, count, model, seed=args.seed)
+    return _population(args, count, design.sizes["location"], model)
+
+
+def _population(
+    args: argparse.Namespace, count: int, locations: int, model: "Model"
+) -> "pd.DataFrame":
+    from tva_bayes.prediction.people import draw_population
+
+    settings: dict[str, Any] = {}
+    for option in args.set:
+        name, _, text = (part.strip() for part in option.partition("="))
+        try:
+            values = [float(part) for part in text.split(",")]
+        except ValueError:
+            raise InputError(f"--set {option} should look like t0=15 or K=3,0.8.") from None
+        if name in settings or name in ("subjects", "model", "seed", "locations"):
+            raise InputError(f"--set cannot set {name}{' twice' * (name in settings)}.")
+        settings[name] = values[0] if len(values) == 1 else values
+    people = draw_population(count, model, seed=args.seed, locations=locations, **settings)
+    for name in settings.keys() & {"t0", "sigma0", "lapse", "guess", "C", "alpha", "persistence"}:
+        if name not in people and not (name == "t0" and "shift" in people):
+            raise InputError(f"--set {name} is not used, because the model lacks or fixes it.")
+    return people
+
+
+def run(args: argparse.Namespace) -> int:
+    from tva_bayes.prediction.paradigms import first_subject, resized
+
+    model = options.model_from_options(args)
+    sampler = options.sampler_from_options(args, method=model.method)
+    design = sources.design_from_options(args)
+    if args.by:
+        raise InputError("simulate has no use for --by.")
+    people = _people(args, design, model)
+    design = design if args.parameters else first_subject(design)
+    sources.protect_inputs(args, args.parameters)
+    settings = {"design": design, "people": people.to_csv(), "model": model, "seed": args.seed}
+    settings |= {"--trials": args.trials, "--precision": args.precision}
+    if args.precision:
+        fitting = {"sampler": sampler, "cores": args.cores, "scheduler": args.scheduler}
+        settings["sampler"] = sampler
+        return _precision(args, design, people, model, settings, fitting)
+    if args.trials and len(args.trials) > 1:
+        raise InputError("Several numbers of --trials need --precision.")
+
+    from tva_bayes.data import write_csv, write_table
+    from tva_bayes.prediction.simulation import simulate
+
+    design = resized(design, args.trials[0]) if args.trials else design
+    trials = simulate(design, people, model, seed=args.seed)
+
+    def work(folder: Path) -> int:
+        write_csv(trials, folder / "trials.csv")
+        write_table(people, folder / "parameters.csv")
+        say(f"Simulated {trials.sizes['trial']:,} trials. They are in {folder / 'trials.csv'}.")
+        return Status.OK
+
+    return run_in_folder(args, settings, ["trials.csv", "parameters.csv"], work)
+
+
+def _precision(
+    args: argparse.Namespace,
+    design: "xr.Dataset",
+    people: "pd.DataFrame",
+    model: "Model",
+    settings: dict[str, Any],
+    fitting: dict[str, Any],
+) -> int:
+    from tva_bayes.data import write_table
+    from tva_bayes.prediction.planning import precision, trial_counts, true_values
+    from tva_bayes.report.formats import number
+    from tva_bayes.report.planning import main_rows, precision_report
+
+    counts = trial_counts(design, args.trials)
+    true_values(design, people, model)  # Bad parameters are refused before --out is touched.
+
+    def work(folder: Path) -> int:
+        table = precision(design, counts, people, model, seed=args.seed, **fitting)
+        write_table(table, folder / "precision.csv")
+        write_table(people, folder / "parameters.csv")
+        precision_report(table, model).write(folder / "report.html")
+        say(main_rows(table).to_string(index=False, float_format=number, na_rep="-"))
+        if (table["converged"] < table["subjects"]).any():
+            warn("Some fits did not converge and are left out, which flatters those designs.")
+        say(f"Open {folder / 'report.html'}. The numbers are in {folder / 'precision.csv'}.")
+        return Status.OK if table["converged"].any() else Status.NOT_CONVERGED
+
+    return run_in_folder(args, settings, ["precision.csv", "parameters.csv", "report.html"], work)

@@ -1,0 +1,134 @@
+"""The precision that a number of trials buys, measured by simulating people and fitting them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tva_bayes.errors import InputError
+from tva_bayes.inference.subjects import fit_subjects
+from tva_bayes.model.design import MOST_TRIALS
+from tva_bayes.model.specification import Model
+from tva_bayes.prediction.given import as_table, describes_person, is_parameter
+from tva_bayes.prediction.observers import observers
+from tva_bayes.prediction.paradigms import (
+    DesignLike,
+    as_trials,
+    check_count,
+    first_subject,
+    resized,
+)
+from tva_bayes.prediction.people import MOST_SUBJECTS, draw_population, subject_names
+from tva_bayes.prediction.simulation import simulate
+
+USUAL_SUBJECTS = 50
+
+
+def precision(
+    design: DesignLike,
+    trials: int | Iterable[int] | None = None,
+    parameters: Mapping[str, Any] | pd.DataFrame | None = None,
+    model: Model | None = None,
+    *,
+    subjects: int | None = None,
+    true_model: Model | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> pd.DataFrame:
+    """How close one person's estimates come to the truth: a row a number of trials and parameter.
+
+    Parameters
+    ----------
+    trials
+        The numbers of trials to try. By default the design's own.
+    parameters
+        A table of people, or one person who is tested `subjects` times. By default `subjects`
+        people (50) from `draw_population`.
+    model, true_model
+        The model that is fitted, and the one that makes the data, if that is another.
+    options
+        For `fit_subjects`, such as ``method="ml"`` or ``cores=4``.
+
+    `bias`, `rmse`, `interval_width` (its median), `coverage` and `reliability` (the squared
+    correlation with the truth) are over the fits that converged, which `converged` counts.
+    """
+    template, true_model = first_subject(as_trials(design)), true_model or model
+    counts = trial_counts(template, trials)
+    people = _people(parameters, subjects, true_model, template, seed)
+    truth, rows = true_values(template, people, true_model), []
+    for count in counts:
+        simulated = simulate(resized(template, count), people, true_model, seed=seed + count)
+        found = fit_subjects(simulated, model, seed=seed, **options).estimates
+        keys = [name for name in found if describes_person(str(name)) and name in truth]
+        sound = found[found["converged"]].astype(dict.fromkeys(keys, str))
+        paired = sound.merge(
+            truth.astype(dict.fromkeys(keys, str)), on=keys, suffixes=("", "_true")
+        )
+        about = {"subjects": found["subject"].nunique(), "converged": sound["subject"].nunique()}
+        rows += [
+            {"trials": count, "parameter": name} | _accuracy(paired, name) | about
+            for name in truth.columns
+            if is_parameter(name) and f"{name}_true" in paired
+        ] or [{"trials": count, "parameter": ""} | about]
+    return pd.DataFrame(rows)
+
+
+def trial_counts(design: xr.Dataset, trials: int | Iterable[int] | None) -> list[int]:
+    if trials is None:
+        return [first_subject(design).sizes["trial"]]
+    counts = trials if isinstance(trials, Iterable) else [trials]
+    return [check_count("trials", count, 1, MOST_TRIALS) for count in dict.fromkeys(counts)]
+
+
+def _people(
+    parameters: Mapping[str, Any] | pd.DataFrame | None,
+    subjects: int | None,
+    model: Model | None,
+    trials: xr.Dataset,
+    seed: int,
+) -> pd.DataFrame:
+    if isinstance(parameters, pd.DataFrame):
+        if subjects is not None:
+            raise InputError("A table of parameters sets the number of subjects itself.")
+        if "subject" in parameters:
+            return parameters
+        return parameters.assign(subject=subject_names(len(parameters)))
+    count = check_count(
+        "subjects", USUAL_SUBJECTS if subjects is None else subjects, 1, MOST_SUBJECTS
+    )
+    if parameters is None:
+        return draw_population(count, model, seed=seed, locations=trials.sizes["location"])
+    return (
+        as_table(parameters, model or Model())
+        .iloc[[0] * count]
+        .assign(subject=subject_names(count))
+    )
+
+
+def true_values(trials: xr.Dataset, people: pd.DataFrame, model: Model | None) -> pd.DataFrame:
+    """What a perfect fit of this design would report for each of these people."""
+    rows = []
+    for observer in observers(people, first_subject(trials), model, draws=1):
+        row = {name: value[0] for name, value in observer.quantities(observer.raw).items()}
+        if "t0" in row:
+            seconds = max(np.median(observer.trials["exposure"]) - row["t0"], 0) / 1000
+            row |= {f"effectiveness{n[1:]}": v * seconds for n, v in row.items() if n[0] == "C"}
+            row.setdefault("sigma0", 0.0)
+        rows.append(observer.key | row)
+    return pd.DataFrame(rows)
+
+
+def _accuracy(paired: pd.DataFrame, name: str) -> dict[str, float]:
+    estimate, truth, lower, upper = (
+        paired[f"{name}{end}"] for end in ("", "_true", "_lower", "_upper")
+    )
+    varies = min(estimate.std(), truth.std()) > 1e-9
+    return {
+        "bias": (estimate - truth).mean(),
+        "rmse": np.sqrt(((estimate - truth) ** 2).mean()),
+        "interval_width": (upper - lower).dropna().median(),
+        "coverage": truth.between(lower, upper)[lower.notna()].mean(),
+        "reliability": estimate.corr(truth) ** 2 if varies else np.nan,
+    }

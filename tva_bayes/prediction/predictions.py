@@ -1,0 +1,159 @@
+"""Rates, p_E and scores for any displays, with intervals."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from tva_bayes.data import display_types, exposure_levels
+from tva_bayes.data.symbols import joined
+from tva_bayes.errors import InputError
+from tva_bayes.inference.estimates import INTERVAL
+from tva_bayes.inference.fitting import check_seed
+from tva_bayes.model.maths import Arrays
+from tva_bayes.model.scores import Displays, displays
+from tva_bayes.model.specification import Model
+from tva_bayes.prediction.observers import Observer, Source, count_draws, observers
+from tva_bayes.prediction.paradigms import DesignLike, as_trials, check_count
+from tva_bayes.race.probability import encoding_probability, score_distribution
+from tva_bayes.race.rows import Floats
+
+MOST_DRAWS = 10_000
+MOST_ROWS = 5_000_000
+_NUMBERS_AT_ONCE = 500_000
+
+
+class Prediction(NamedTuple):
+    """Each table names the person and the display: `layout` is such as TT00DD.
+
+    Each quantity has `_lower` and `_upper`, which are blank for given parameters.
+    """
+
+    scores: pd.DataFrame
+    """`mean_score`, a row a display."""
+    distribution: pd.DataFrame
+    """`probability`, a row a display and `score`."""
+    items: pd.DataFrame
+    """`rate` (Hz) and `p_encoded`, a row a display and occupied `position`."""
+
+
+def predict(
+    source: Source,
+    design: DesignLike | None = None,
+    model: Model | None = None,
+    *,
+    draws: int = 200,
+    seed: int = 0,
+) -> Prediction:
+    """What each person is expected to do with each distinct display of a design.
+
+    Parameters
+    ----------
+    source
+        A fit, several fits, or parameters as `simulate` takes them.
+    design
+        As in `simulate`. By default each fit's own displays, with jittered exposures pooled.
+    draws
+        How many draws make the 95% intervals. These are for the expected values, not for a new
+        experiment's. The estimate is the posterior mean, or the value at the maximum.
+    """
+    check_seed(seed)
+    check_count("draws", draws, 2, MOST_DRAWS)
+    trials, parts, rows = None if design is None else as_trials(design), [], 0
+    for observer in observers(source, trials, model, draws, seed):
+        if trials is None:
+            pooled = "trial", exposure_levels(observer.trials["exposure"].values)
+            observer = observer._replace(trials=observer.trials.assign(exposure=pooled))
+        parts.append(_predict(observer))
+        if (rows := rows + len(parts[-1][-1]["position"])) > MOST_ROWS:
+            raise InputError(f"A prediction has at most {MOST_ROWS:,} rows. Use fewer displays.")
+    return Prediction(*(_joined(tables) for tables in zip(*parts, strict=True)))
+
+
+def _joined(parts: Sequence[dict[str, Any]]) -> pd.DataFrame:
+    return pd.concat(map(pd.DataFrame, parts), ignore_index=True)
+
+
+def _predict(observer: Observer) -> list[dict[str, Any]]:
+    design, tables, trials = observer.design, observer.tables(), observer.trials
+    one_draw = {name: value[:1] for name, value in observer.raw.items()}
+    first = np.unique(displays(design, one_draw, tables).of_trial, return_index=True)[1]
+    target, distractor = tables.target[first], tables.distractor[first]
+    about = {
+        "display": display_types(trials)[first],
+        "layout": joined(np.where(target, "T", np.where(distractor, "D", "0"))),
+        "exposure": trials["exposure"].values[first],
+        "masked": trials["masked"].values[first],
+    } | {name: trials[name].values[first] for name in design.covariates}
+
+    step = max(1, _NUMBERS_AT_ONCE // (count_draws(observer.raw) * target.shape[1]))
+    blocks = [
+        _summarise(observer._replace(trials=trials.isel(trial=first[start : start + step])))
+        for start in range(0, len(first), step)
+    ]
+    found = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+
+    def table(quantities: list[str], cell: tuple[Any, ...], **extra: Any) -> dict[str, Any]:
+        columns = observer.key | {name: values[cell[0]] for name, values in about.items()} | extra
+        for name in quantities:
+            names = name, f"{name}_lower", f"{name}_upper"
+            columns |= dict(zip(names, found[name][cell].T, strict=True))
+        return columns | {"converged": observer.converged}
+
+    order = np.lexsort([about[name] for name in ("layout", "exposure", "masked", "display")])
+    row, score = np.nonzero(np.arange(target.shape[1] + 1) <= target.sum(axis=1)[order, None])
+    shown, place = np.nonzero((target | distractor)[order])
+    role = np.where(target[order[shown], place], "target", "distractor")
+    return [
+        table(["mean_score"], (order,)),
+        table(["probability"], (order[row], score), score=score),
+        table(["rate", "p_encoded"], (order[shown], place), position=place + 1, role=role),
+    ]
+
+
+def _summarise(observer: Observer) -> Arrays:
+    """Each quantity by trial, with the estimate and its interval on the last axis."""
+    tables = observer.tables()
+
+    def evaluate(raw: Arrays) -> Arrays:
+        found = displays(observer.design, raw, tables)
+        values = _quantities(found)
+        if observer.design.own_exposure:  # Only a rate's product with the exposure is known.
+            values["rate"] = values["rate"] * np.nan
+        return {name: value[:, found.of_trial] for name, value in values.items()}
+
+    drawn, summaries = evaluate(observer.raw), {}
+    is_given = observer.point is observer.raw
+    centre = drawn if is_given or observer.point is None else evaluate(observer.point)
+    for name, values in drawn.items():
+        ends = np.quantile(values, INTERVAL, axis=0) * (np.nan if is_given else 1)
+        summaries[name] = np.stack([centre[name].mean(axis=0), *ends], axis=-1)
+    return summaries
+
+
+def _quantities(found: Displays) -> Arrays:
+    probability = _with_guesses(
+        score_distribution(**found.race, distractor=found.distractor), found
+    )
+    stored = encoding_probability(**found.race)
+    return {
+        "mean_score": probability @ np.arange(probability.shape[-1]),
+        "probability": probability,
+        "rate": np.broadcast_to(found.race["rates"], stored.shape),
+        "p_encoded": stored,
+    }
+
+
+def _with_guesses(stored: Floats, found: Displays) -> Floats:
+    """Each target that was not stored may yet be guessed."""
+    if found.guess is None:
+        return stored
+    scores, targets = np.arange(stored.shape[-1]), found.target.sum(axis=1)[:, None]
+    parts = (
+        stored[..., s, None]
+        * stats.binom.pmf(scores - s, np.maximum(targets - s, 0), found.guess[..., s, None])
+        for s in scores
+    )
+    return np.asarray(sum(parts))

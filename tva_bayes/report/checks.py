@@ -1,0 +1,148 @@
+"""Figures and the report for predictions and predictive checks."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from tva_bayes.data.values import listing
+from tva_bayes.prediction.checks import PredictiveCheck
+from tva_bayes.prediction.predictions import Prediction
+from tva_bayes.report import style
+from tva_bayes.report.page import Page
+
+_MOST_PANELS = 24
+_MOST_ROWS = 200
+
+
+def _split_by(table: pd.DataFrame) -> list[str]:
+    """The columns that a check was split by, which come before `display`."""
+    return list(table.columns[: list(table.columns).index("display")])
+
+
+def _groups(table: pd.DataFrame, names: list[str]) -> Iterator[tuple[str, pd.DataFrame]]:
+    def word(name: str, value: Any) -> str:
+        if name == "masked":
+            return "" if value else "unmasked"
+        return str(value) if name == "display" else f"{name} {value}"
+
+    for levels, part in table.groupby(names, dropna=False) if names else [((), table)]:
+        yield ", ".join(filter(None, map(word, names, levels))), part
+
+
+def _panels(
+    table: pd.DataFrame, names: list[str]
+) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
+    groups = list(_groups(table, names))
+    count = min(len(groups), _MOST_PANELS)
+    figure, axes = style.new_figure(count, width=min(style.WIDTH, 6 * count))
+    for panel, (title, _) in zip(axes, groups, strict=False):
+        style.set_title(panel, title)
+    if len(groups) > count:
+        figure.supxlabel(f"The first {count} of {len(groups)} panels", fontsize=9)
+    if not table["converged"].all():
+        figure.suptitle("Includes fits that have NOT CONVERGED", color=style.ALARM, weight="bold")
+    return figure, [(panel, part) for panel, (_, part) in zip(axes, groups, strict=False)]
+
+
+def _draw(axes: Axes, part: pd.DataFrame, x: str, colour: str, label: str = "") -> None:
+    """The model as a line through bars, and observations as points."""
+    axes.vlines(part[x], part["lower"], part["upper"], colour, linewidth=7, alpha=0.3)
+    axes.plot(part[x], part["predicted"], "_-", color=colour, linewidth=1, label=style.plain(label))
+    if "observed" in part:
+        edges = [style.ALARM if outside else style.INK for outside in part["outside"]]
+        axes.scatter(
+            part[x], part["observed"], 18, colour, edgecolors=edges, linewidths=1.2, zorder=3
+        )
+
+
+def _score_figure(table: pd.DataFrame, split: list[str]) -> Figure:
+    figure, panels = _panels(table, split)
+    for axes, part in panels:
+        for index, (label, series) in enumerate(_groups(part, ["display", "masked"])):
+            _draw(axes, series, "exposure", style.colour(index), label)
+        axes.set(xlabel="Exposure (ms)", ylabel="Mean score", xlim=(0, None))
+    style.add_legend(panels[0][0])
+    return figure
+
+
+def _share_figure(table: pd.DataFrame, x: str, y: str) -> Figure:
+    figure, panels = _panels(table, [*_split_by(table), "display"])
+    for axes, part in panels:
+        _draw(axes, part, x, style.colour(0))
+        axes.set(xlabel=x.capitalize(), ylabel=y, ylim=(-0.02, 1.02))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return figure
+
+
+def plot_score_check(check: PredictiveCheck) -> Figure:
+    """Mean scores by exposure, display type and masking.
+
+    Bars hold 95% of the model's replications. Points are observed, with a red edge if outside.
+    """
+    return _score_figure(check.scores, _split_by(check.scores))
+
+
+def plot_position_check(check: PredictiveCheck) -> Figure:
+    """The share of targets reported at each position, drawn as in `plot_score_check`."""
+    return _share_figure(check.positions, "position", "Share reported")
+
+
+def plot_distribution_check(check: PredictiveCheck) -> Figure:
+    """The share of trials with each score, drawn as in `plot_score_check`."""
+    return _share_figure(check.distribution, "score", "Share of trials")
+
+
+def plot_prediction(prediction: Prediction) -> Figure:
+    """Mean scores, averaged over layouts. Bars hold the middle 95% of people, if there are several,
+    and otherwise the 95% interval, whose ends are averaged likewise.
+    """
+    scores, cell = prediction.scores, ["display", "masked", "exposure"]
+    names = {"mean_score": "predicted", "mean_score_lower": "lower", "mean_score_upper": "upper"}
+    people = scores.groupby([*_split_by(scores), *cell], dropna=False)[list(names)].mean()
+    cells = people.rename(columns=names).groupby(cell)
+    table = cells.mean()
+    if cells.size().max() > 1:
+        table["lower"], table["upper"] = (cells["predicted"].quantile(q) for q in (0.025, 0.975))
+    return _score_figure(table.reset_index().assign(converged=all(scores["converged"])), [])
+
+
+def prediction_report(
+    prediction: Prediction | None, check: PredictiveCheck | None, *, prior: bool
+) -> Page:
+    page = Page("Prior predictive checks" if prior else "Predictions")
+    people = prediction.scores if prediction else check.subjects if check else None
+    if people is not None and not people["converged"].all():
+        unsound = [name for name, _ in _groups(people[~people["converged"]], _split_by(people))]
+        page.warning("Some fits did not converge", [f"Do not trust {listing(unsound)}."])
+    if prediction:
+        page.section("Predicted scores")
+        page.figure(
+            plot_prediction(prediction),
+            "Bars hold the middle 95% of people, or for one person the 95% interval. "
+            "predicted_scores.csv, predicted_distribution.csv and predicted_items.csv have each "
+            "person's scores, rates and chances of encoding.",
+        )
+    if check:
+        add_checks(page, check, prior=prior)
+    return page
+
+
+def add_checks(page: Page, check: PredictiveCheck, *, prior: bool = False) -> None:
+    page.section("What the priors expect" if prior else "Does the model fit?")
+    who = "one person drawn from the priors" if prior else "the fitted people"
+    page.text(
+        f"The experiment was simulated many times for {who}. Bars hold 95% of those replications.",
+        "Points are the data. One with a red edge lies outside its bar.",
+        "A sound model leaves up to one in twenty outside. Look for patterns." * (not prior),
+    )
+    page.figure(plot_score_check(check), "Mean scores by exposure, display type and masking.")
+    page.figure(plot_position_check(check), "Targets reported at each position.")
+    page.figure(plot_distribution_check(check), "How often each score occurs.")
+    with page.details("Mean scores as a table"):
+        shown = check.scores.head(_MOST_ROWS)
+        more = " The rest are in check_scores.csv." * (len(check.scores) > _MOST_ROWS)
+        page.table(shown, f"Exposures are in ms.{more}", flagged=shown["outside"])
