@@ -1,5 +1,8 @@
 """Fits on disk: one netCDF file each, with no pickle."""
 
+import contextlib
+import sys
+import threading
 from os import PathLike
 from pathlib import Path
 
@@ -11,10 +14,16 @@ from tva_bayes.errors import InputError
 
 FORMAT_VERSION = 1
 
+_WRITING = threading.Lock()
+
 
 def as_netcdf(fit: xr.DataTree) -> bytes:
     """A file's content. It is made in memory, since HDF5 does not survive a full disk."""
-    return bytes(fit.to_netcdf(engine="h5netcdf"))
+    with _WRITING, contextlib.ExitStack() as stack:
+        # On a Dask worker, xarray would ask the scheduler for a lock that it does not have.
+        if dask := sys.modules.get("dask"):
+            stack.enter_context(dask.config.set(scheduler="synchronous"))
+        return bytes(fit.to_netcdf(engine="h5netcdf"))
 
 
 def save_fit(fit: xr.DataTree, path: str | PathLike[str], *, overwrite: bool = False) -> None:

@@ -16,6 +16,7 @@ from concurrent.futures import (
     Future,
     wait,
 )
+from multiprocessing import resource_tracker
 from typing import Any
 
 import loky
@@ -53,7 +54,7 @@ def _local(workers: int) -> Iterator[tuple[Executor, int]]:
     )
     with lifeline, held_end:
         try:
-            with _interrupts_held():  # The first task starts the workers, which inherit this.
+            with _interrupts_held():  # The first task starts the workers.
                 executor.submit(int)
             yield executor, 2 * workers
         except BaseException as error:
@@ -68,15 +69,21 @@ def _local(workers: int) -> Iterator[tuple[Executor, int]]:
 
 @contextlib.contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """Otherwise Ctrl-C while a worker is starting makes it print a traceback."""
-    if sys.platform == "win32":
+    """Put off Ctrl-C, which would make a half-started worker print a traceback."""
+    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    resource_tracker.ensure_running()  # Starting it later would undo the mask.
+    held: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # Workers inherit this.
     try:
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        signal.signal(signal.SIGINT, handler)
+    if held:
+        signal.raise_signal(signal.SIGINT)
 
 
 def _start_worker(lifeline: Any) -> None:
