@@ -56,7 +56,7 @@ def describe_model(design: Design, *, priors: bool = True) -> ModelDescription:
     """Without `priors`, as for maximum likelihood, it gives only the sentences."""
     model = design.model
     capacity = _CAPACITY.get(model.capacity, f"follows a {model.capacity} distribution")
-    lapses = " On some trials (lapses) it is 0." * model.lapses
+    lapses = " On some trials (lapses) it is 0." * bool(model.lapses)
     sentences = [
         f"The capacity K {capacity}, and is at most {design.max_k}.{lapses}",
         f"The threshold t0 {_THRESHOLD[model.threshold]}.",
