@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import logging
 import multiprocessing
 import os
 import signal
@@ -118,7 +119,7 @@ def check_scheduler(address: str) -> None:
 
 @contextlib.contextmanager
 def _cluster(address: str) -> Iterator[tuple[Executor, int]]:
-    with _connect(address) as client:
+    with contextlib.ExitStack() as afterwards, _connect(address) as client:
         from distributed import KilledWorker
         from distributed.comm import CommClosedError
 
@@ -133,6 +134,10 @@ def _cluster(address: str) -> Iterator[tuple[Executor, int]]:
             ) from error
         except Exception as error:
             if isinstance(error, CancelledError | CommClosedError) or client.status != "running":
+                # Closing a client that is trying to reconnect would log a traceback.
+                logger = logging.getLogger("distributed.client")
+                afterwards.callback(logger.setLevel, logger.level)
+                logger.setLevel(logging.CRITICAL)
                 raise WorkerError("The connection to the cluster was lost.") from error
             raise
 
