@@ -1,0 +1,124 @@
+"""The PyMC models against densities written out by hand, evaluated without compiling."""
+
+import numpy as np
+import pytensor
+import pytest
+from scipy import special, stats
+
+import tva_bayes as tva
+from tva_bayes.model.design import Design
+from tva_bayes.model.graph import build_model
+from tva_bayes.model.histograms import _draw, _log_mass, _logp
+
+PYTHON = pytensor.compile.mode.Mode("py", "fast_compile")
+
+
+def softplus(x):
+    return np.logaddexp(0, x)
+
+
+def jacobian(function, x, step=1e-6):
+    return np.array([function(x + h) - function(x - h) for h in step * np.eye(len(x))]) / (2 * step)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_latent_histogram_has_a_dirichlet_density(seed):
+    rng = np.random.default_rng(seed)
+    a, z = rng.uniform(0.05, 3, 4), rng.normal(-2.5, 1, 4)
+
+    def parts(z):
+        mass = np.exp(_log_mass(z, a, softplus))
+        return np.append((mass / mass.sum())[:-1], mass.sum())
+
+    mass = np.exp(_log_mass(z, a, softplus))
+    expected = stats.dirichlet(a).logpdf(mass / mass.sum()) + stats.gamma(10, 0, 0.1).logpdf(
+        mass.sum()
+    )
+    expected += np.linalg.slogdet(jacobian(parts, z))[1]
+    found = _logp(10.0, *map(pytensor.tensor.as_tensor, (z, a))).eval(mode=PYTHON)
+    assert found == pytest.approx(expected, abs=1e-5)
+
+
+def test_latent_draws_give_dirichlet_histograms():
+    a = np.array([0.02, 0.4, 2.0])
+    z = _draw(10.0, a, np.random.default_rng(0), (20_000,))
+    m = special.softmax(_log_mass(z, a, softplus), axis=1)
+    for k in range(3):
+        assert stats.kstest(m[:, k], stats.beta(a[k], a.sum() - a[k]).cdf).pvalue > 0.001
+
+
+def evaluator(model, variables):
+    outputs = model.replace_rvs_by_values([model[name] for name in variables])
+    return model.compile_fn(outputs, inputs=model.value_vars, on_unused_input="ignore", mode=PYTHON)
+
+
+def random_point(model, seed):
+    rng = np.random.default_rng(seed)
+    with pytensor.config.change_flags(mode=PYTHON):
+        point = model.initial_point(0)
+    return {name: value + rng.normal(0, 0.4, value.shape) for name, value in point.items()}
+
+
+def test_the_traditional_prior_is_not_renormalised_to_its_edges():
+    trials = tva.simulate("combitva", {"K": 3.6, "C": 60, "t0": 14, "alpha": 0.5}, seed=0)
+    specification = tva.Model(capacity="traditional", threshold="constant", weights="equal")
+    model = specification.to_pymc(trials)
+    point = random_point(model, 0)
+    k, c, t0, alpha = evaluator(model, ["K", "C", "t0", "alpha"])(point)
+    score = trials["reported"].values.sum(axis=1)
+    assert k > score.max() - 1
+    assert t0 < trials["exposure"].values[score > 0].min()
+
+    weights = trials["target"].values + alpha * trials["distractor"].values
+    likelihood = tva.report_logp(
+        rates=c * weights / weights.sum(axis=1, keepdims=True),
+        distractor=trials["distractor"],
+        reported=trials["reported"],
+        exposure=trials["exposure"],
+        m=np.maximum(0, 1 - abs(np.arange(7) - k)),
+        mu0=t0,
+    )
+    mean, sd = Design(specification, trials).parameters["K"].prior.arguments
+    prior = stats.truncnorm((1 - mean) / sd, (6 - mean) / sd, mean, sd).logpdf(k)
+    prior += stats.norm(20, 30).logpdf(t0) + stats.lognorm(1, 0, 50).logpdf(c)
+    prior += stats.lognorm(1, 0, 0.6).logpdf(alpha)
+    found = model.compile_logp(jacobian=False, mode=PYTHON)(point)
+    assert found == pytest.approx(likelihood.sum() + prior, abs=1e-7)
+
+
+@pytest.mark.parametrize("threshold", ["gaussian", "constant"])
+def test_recentring_and_edges_leave_the_population_density_as_stated(threshold):
+    """Whatever the coordinates, the deviations are multivariate normal, and not cut at an edge."""
+    people = tva.draw_population(3, seed=0).merge(
+        tva.draw_population(2, seed=0)[[]].assign(dose=["low", "high"]), how="cross"
+    )
+    trials = tva.simulate(tva.paradigm("combitva", trials=36), people, seed=0)
+    formulas = ["C + t0 ~ dose + (1 + dose | p | subject)"]
+    options = {"capacity": "traditional", "weights": "equal", "lapses": False}
+    design = Design(
+        tva.Model(threshold=threshold, formulas=formulas, **options), trials, group=True
+    )
+    model, rng = build_model(design), np.random.default_rng(1)
+    shape = model["precision"].get_value().shape
+    model["precision"].set_value(rng.gamma(1, 2, shape))
+    model["pull"].set_value(rng.normal(0, 1, shape))
+    point = random_point(model, 2)
+
+    names = list(dict.fromkeys(f"{effect.parameter}_spread" for effect in design.effects))
+    values = evaluator(model, ["deviation", "correlation1", *names])
+    deviation, block, *spreads = values(point)
+    correlation = np.eye(shape[1])
+    members = [i for i, effect in enumerate(design.effects) if effect.block == "p"]
+    correlation[np.ix_(members, members)] = block
+    sd = np.concatenate(spreads)
+    expected = stats.multivariate_normal(cov=correlation * np.outer(sd, sd)).logpdf(deviation).sum()
+    only_deviation = evaluator(model, ["deviation"])
+    change = jacobian(
+        lambda y: only_deviation(point | {"deviation_latent": y.reshape(shape)})[0].ravel(),
+        point["deviation_latent"].ravel(),
+    )
+    expected += np.linalg.slogdet(change)[1]
+
+    own = [model["deviation_latent"], model["deviation_prior"]]
+    assert model.compile_logp(own, mode=PYTHON)(point) == pytest.approx(expected, abs=1e-4)
+    assert np.isfinite(model.compile_logp(mode=PYTHON)(point))
