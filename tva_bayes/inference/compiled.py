@@ -1,7 +1,6 @@
 """A design's compiled functions, bound to its trials. Each compiles once, for all subjects."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -14,9 +13,11 @@ from tva_bayes.model.pooling import model_data
 from tva_bayes.race.rows import Floats
 
 if TYPE_CHECKING:
-    from tva_bayes.inference.graphs import ModelGraphs
+    from tva_bayes.inference.graphs import ModelGraphs, Variables
 
 _LOADED: dict[str, NativeFunction] = {}
+_VARIABLES: dict[str, "Variables"] = {}
+_NUMBERS_AT_ONCE = 1_000_000
 
 
 class Compiled:
@@ -54,15 +55,26 @@ class Compiled:
 
     def variables(self, points: Floats) -> xr.Dataset:
         """The PyMC model's variables at unconstrained points of shape (chain, draw, ·)."""
-        function = self._bind("variables", lambda: self._graphs.variables())
-        coords = dict(function.facts["coords"])
-        if self.design.group:
-            coords["subject"] = self.design.subjects
-        flat, stop, variables = function(points)[1], 0, {}
-        for name, dims in function.facts["dims"].items():
-            shape = [len(coords[dim]) for dim in dims]
-            start, stop = stop, stop + math.prod(shape)
-            values = flat[..., start:stop].reshape(*points.shape[:2], *shape)
-            variables[name] = ("chain", "draw", *dims), values
+        if self.design.signature not in _VARIABLES:
+            _VARIABLES[self.design.signature] = self._graphs.variables()
+        function, inputs, dims, coords = _VARIABLES[self.design.signature]
+        data = [np.asarray(self.data[name], dtype) for name, dtype in inputs.items()]
+        flat, variables = points.reshape(-1, points.shape[-1]), {}
+        for name in dims:
+            variables[name] = np.empty((len(flat), *(len(coords[dim]) for dim in dims[name])))
+        batch = max(1, _NUMBERS_AT_ONCE // flat.shape[1])
+        for start in range(0, len(flat), batch):
+            with np.errstate(all="ignore"):
+                found = function(flat[start : start + batch], *data)
+            for whole, part in zip(variables.values(), found, strict=True):
+                whole[start : start + batch] = part
         sample = {"chain": np.arange(points.shape[0]), "draw": np.arange(points.shape[1])}
-        return xr.Dataset(variables, sample | coords)
+        if self.design.group:
+            coords = coords | {"subject": self.design.subjects}
+        return xr.Dataset(
+            {
+                name: ((*sample, *dims[name]), values.reshape(*points.shape[:2], *values.shape[1:]))
+                for name, values in variables.items()
+            },
+            sample | coords,
+        )

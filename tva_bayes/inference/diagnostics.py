@@ -1,6 +1,5 @@
 """Whether chains can be trusted: R-hat, effective sample sizes and divergences."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -79,11 +78,11 @@ def judge(table: pd.DataFrame, divergences: int = 0) -> Verdict:
         problems.append(
             f"The sampler diverged on {divergences} draws, so it may have missed a region."
         )
-    worst: Mapping[str, float] = table.min().to_dict()
+    worst = table.min()
     return Verdict(float(r_hat.max()), worst["ess_bulk"], worst["ess_tail"], divergences, problems)
 
 
 def advice(verdict: Verdict) -> str:
     steps = ["more draws (--draws 10000)"] * (not verdict.mixed)
     steps += ["smaller steps (--target-accept 0.999)"] * bool(verdict.divergences)
-    return f"Look at the trials with the check command, then try {', '.join(steps)}, or a simpler model."
+    return f"Check the trials (tva-bayes check), then try {', '.join(steps)}, or a simpler model."

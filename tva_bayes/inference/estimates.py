@@ -46,12 +46,10 @@ def summarise_maximum(
         value, slope = values[0], (values[1 : len(x) + 1] - values[len(x) + 1 :]) / (2 * _STEP)
         sd = np.sqrt(np.maximum(0, (slope * (found.covariance @ slope)).sum(axis=0)))
         moves = abs(slope) > 1e-7 * (1 + abs(value))
-        if name.split("_")[0] in _LIMITS or " ~ " in name:
-            if (
-                moves[found.flat].any()
-                or (abs(value) > _LIMITS.get(name.split("_")[0], np.inf)).any()
-            ):
-                runaway.append(name)
+        limit = _LIMITS.get(name.split("_")[0], np.inf)
+        can_run = np.isfinite(limit) or " ~ " in name
+        if can_run and (moves[found.flat].any() or (abs(value) > limit).any()):
+            runaway.append(name)
         sd[
             moves[found.on_kink | found.flat].any(axis=0) | ~moves.any(axis=0) | (name in runaway)
         ] = np.nan

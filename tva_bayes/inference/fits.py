@@ -37,7 +37,9 @@ def estimates_dataset(
     """From (unit, statistic) arrays by column. What the design cannot tell becomes NaN."""
     shown = {k: np.full_like(v, np.nan) if k in unidentified else v for k, v in summaries.items()}
     effects = {name: shown.pop(name)[0] for name in list(shown) if " ~ " in name}
-    variables = {"value": (("quantity", "unit", "statistic"), np.stack(list(shown.values())))}
+    variables: dict[str, Any] = {
+        "value": (("quantity", "unit", "statistic"), np.stack(list(shown.values())))
+    }
     coords = {"quantity": list(shown), "statistic": list(STATISTICS)}
     if effects:
         variables["fixed_effect"] = ("effect", "statistic"), np.stack(list(effects.values()))
@@ -68,13 +70,16 @@ class FitView:
         self.notes: list[str] = json.loads(tree.attrs["notes"])
         self.unidentified: list[str] = json.loads(tree.attrs["unidentified"])
 
+    def group(self, name: str) -> xr.Dataset:
+        return self.tree.children[name].to_dataset()
+
     @functools.cached_property
     def model(self) -> Model:
         return Model.from_dict(json.loads(self.tree.attrs["model"]))
 
     @functools.cached_property
     def trials(self) -> xr.Dataset:
-        return self.tree["trials"].to_dataset()
+        return self.group("trials")
 
     @functools.cached_property
     def design(self) -> Design:
@@ -92,24 +97,24 @@ class FitView:
 
     def point(self) -> Arrays:
         """The `raw` parameters at the maximum of the likelihood."""
-        x = self.tree["maximum"]["x"].values
+        x = self.group("maximum")["x"].values
         return Coordinates(self.design).raw(x, self.design.own_tables.data, NUMPY)
 
     def draws(self, count: int | None = None, seed: int = 0) -> Arrays:
         """As `posterior_draws`, or from the normal approximation at a maximum of the likelihood."""
         if self.method == "ml":
-            x, covariance = (self.tree["maximum"][name].values for name in ("x", "covariance"))
+            x, covariance = (self.group("maximum")[name].values for name in ("x", "covariance"))
             rng = np.random.default_rng(seed)
             points = rng.multivariate_normal(
                 x, covariance, count or 4000, check_valid="ignore", method="eigh"
             )
             return Coordinates(self.design).raw(points, self.design.own_tables.data, NUMPY)
-        return posterior_draws(self.design, self.tree["posterior"].to_dataset(), count)
+        return posterior_draws(self.design, self.group("posterior"), count)
 
     def table(self) -> pd.DataFrame:
         """A row for each subject, and each condition that a formula tells apart."""
-        found, units = self.tree["estimates"], self.design.units
-        table: dict[str, Any] = dict(self.key) | {name: units[name].to_numpy() for name in units}
+        found, units = self.group("estimates"), self.design.units
+        table: dict[str, Any] = dict(self.key) | {k: units[k].to_numpy() for k in units.columns}
         taken = {f"{q}{suffix}" for q in found["quantity"].values for suffix in _SUFFIXES}
         taken |= {*_SCALARS, "converged", "problems", "notes", *_QUALITY}
         table = {f"{name}_column" if name in taken else name: v for name, v in table.items()}

@@ -145,7 +145,8 @@ def sampled_outcome(design: Design, sampled: Sampled, identification: Identifica
     quality = fit_quality(design, posterior_draws(design, sampled.posterior, _DRAWS_FOR_QUALITY))
     attrs = sampled.verdict._asdict() | {"attempts": sampled.attempts}
     attrs["sampler"] = json.dumps(dataclasses.asdict(sampled.sampler))
-    problems = attrs.pop("problems")
+    problems = sampled.verdict.problems
+    del attrs["problems"]
     groups = {
         "posterior": sampled.posterior,
         "sample_stats": sampled.statistics,

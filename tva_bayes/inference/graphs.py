@@ -1,12 +1,18 @@
 """The graphs that get compiled. This is the only part of inference that needs PyMC."""
 
-import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph.replace import graph_replace
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.compile import SharedVariable
+from pytensor.compile.mode import Mode, get_mode
+from pytensor.graph.replace import graph_replace, vectorize_graph
+from pytensor.graph.rewriting.basic import in2out, node_rewriter
+from pytensor.graph.traversal import graph_inputs
+from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key, numba_njit, numba_typify
+from pytensor.link.utils import fgraph_to_python
 
 from tva_bayes.inference.native import Graph
 from tva_bayes.model.coordinates import Coordinates
@@ -27,7 +33,8 @@ class ModelGraphs:
     def __init__(self, design: Design) -> None:
         self.model = build_model(design)
         point = self.model.initial_point(0)
-        self.start = [  # PyMC starts a cut normal at 1, whatever its scale. This is near its median.
+        # PyMC starts a cut normal at 1, whatever its scale. A softplus of 3 is near its median.
+        self.start = [
             np.full_like(point[value.name], 3)
             if value.name.endswith("_softplus__")
             else point[value.name]
@@ -44,8 +51,6 @@ class ModelGraphs:
             self.blocks[self.model.values_to_rvs[value].name] = start, stop
 
     def density(self) -> Graph:
-        from pymc.pytensorf import rewrite_pregrad
-
         logp = rewrite_pregrad(self.model.logp())
         gradient = _flatten(pytensor.grad(logp, self.model.value_vars))
         logp, gradient = graph_replace([logp, gradient], self.pieces, strict=False)
@@ -53,17 +58,35 @@ class ModelGraphs:
         start = np.concatenate([part.ravel() for part in self.start]).round(3).tolist()
         return Graph(self.x, logp, gradient, len(start), {"start": start, "blocks": self.blocks})
 
-    def variables(self) -> Graph:
-        model = self.model
-        named = [*model.free_RVs, *model.deterministics]
-        dims = {rv.name: list(model.named_vars_to_dims.get(rv.name, ())) for rv in named}
-        used = {dim for names in dims.values() for dim in names}
-        coords = {dim: np.asarray(model.coords[dim]).tolist() for dim in sorted(used)}
-        length = sum(math.prod(len(coords[dim]) for dim in names) for names in dims.values())
-        coords.pop("subject", None)  # People's names do not belong in a cache.
-        vector = _flatten(model.replace_rvs_by_values(named))
-        vector = graph_replace(vector, self.pieces, strict=False)
-        return Graph(self.x, self.x[0], vector, length, {"dims": dims, "coords": coords})
+    def variables(self) -> "Variables":
+        named = [*self.model.free_RVs, *self.model.deterministics]
+        points = pt.matrix("points", shape=(None, *self.x.type.shape))
+        values = graph_replace(self.model.replace_rvs_by_values(named), self.pieces, strict=False)
+        values = vectorize_graph(values, {self.x: points})
+        shared = [v for v in graph_inputs(values) if isinstance(v, SharedVariable)]
+        inputs = {variable: variable.type(variable.name) for variable in shared}
+        # Whole arrays of draws go through NumPy as quickly as through code that needs compiling.
+        mode = Mode("py", in2out(_numpy_softplus))
+        function = pytensor.function([points, *inputs.values()], values, givens=inputs, mode=mode)
+        dims = {rv.name: self.model.named_vars_to_dims.get(rv.name, ()) for rv in named}
+        coords = {dim: list(self.model.coords[dim]) for names in dims.values() for dim in names}
+        return Variables(function, {v.name: v.dtype for v in shared}, dims, coords)
+
+
+class Variables(NamedTuple):
+    """`function` takes points and the data called `inputs`, and gives the variables in `dims`."""
+
+    function: Any
+    inputs: dict[str, str]
+    dims: dict[str, tuple[str, ...]]
+    coords: dict[str, list[Any]]
+
+
+@node_rewriter([pt.softplus])  # type: ignore[untyped-decorator]
+def _numpy_softplus(_graph: Any, node: Any) -> list[Array]:
+    """Without a compiler, PyTensor's own takes one number at a time."""
+    (x,) = node.inputs
+    return [pt.maximum(x, 0.0) + pt.log1p(pt.exp(-abs(x)))]
 
 
 def likelihood_graph(design: Design) -> Graph:
@@ -74,3 +97,28 @@ def likelihood_graph(design: Design) -> Graph:
     logp, _ = trial_logp(design, coordinates.raw(x, data, maths), data, maths, ReportLogp())
     objective = logp.sum() - coordinates.penalty(x)
     return Graph(x, objective, pytensor.grad(objective, x), coordinates.size, {})
+
+
+_NODES: dict[tuple[Any, ...], Any] = {}
+
+
+def _node_function(op: Any, node: Any, **options: Any) -> Any:
+    """Equal nodes, in this graph or an earlier one, share one compiled function."""
+    function, key = numba_funcify_and_cache_key(op, node=node, **options)
+    # PyTensor's key leaves out whatever Numba can tell from the arguments.
+    arguments = [
+        (type(v.type), getattr(v, "dtype", ""), getattr(v, "ndim", 0)) for v in node.inputs
+    ]
+    return function if key is None else _NODES.setdefault((key, *arguments), function)
+
+
+def to_numba(graph: Graph) -> tuple[Any, list[Any]]:
+    """A Numba function of `x` and the shared variables, and those variables."""
+    mode = get_mode("NUMBA").including("local_remove_all_assert", "local_remove_check_parameter")
+    # PyTensor's own disk cache wraps each node in one more function to compile.
+    with pytensor.config.change_flags(numba__cache=False):
+        function = pytensor.function([graph.x], [graph.number, graph.vector], mode=mode)
+        source = fgraph_to_python(
+            function.maker.fgraph, _node_function, type_conversion_fn=numba_typify, ofg_memo={}
+        )
+    return numba_njit(source), function.get_shared()

@@ -96,18 +96,6 @@ def _pointer_from(_context: Any, address: Any, dtype: Any) -> Any:
     return result(numba.int64, dtype), generate
 
 
-def _compile_graph(graph: Graph) -> tuple[Any, list[Any]]:
-    import pytensor
-    from pymc.pytensorf import compile as compile_function
-    from pytensor.compile.mode import get_mode
-
-    mode = get_mode("NUMBA").including("local_remove_all_assert", "local_remove_check_parameter")
-    # PyTensor's own cache wraps every node once more, and compiling those costs more than it saves.
-    with pytensor.config.change_flags(numba__cache=False):
-        function = compile_function([graph.x], [graph.number, graph.vector], mode=mode)
-    return function.vm.jit_fn, function.get_shared()
-
-
 class NativeFunction:
     """`build` is only called if nothing was compiled for `key` before."""
 
@@ -117,8 +105,10 @@ class NativeFunction:
 
         @functools.cache
         def compiled() -> tuple[Graph, Any, list[Any]]:
+            from tva_bayes.inference.graphs import to_numba
+
             graph = build()
-            return graph, *_compile_graph(graph)
+            return graph, *to_numba(graph)
 
         _ = log_likelihood.linked, pull_back.linked  # Cached code calls these by name.
         # Whoever comes first compiles, and the others wait for the result.

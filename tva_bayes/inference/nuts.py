@@ -98,6 +98,7 @@ def run_nuts(
 ) -> xr.Dataset:
     """The sampler's statistics, with the draws as `unconstrained_draw`. Never a partial run."""
     import nutpie
+    import pyarrow
 
     def tell(chains: list[Any]) -> None:
         if progress:
@@ -124,8 +125,6 @@ def run_nuts(
         raise
 
     def stack(batches: list[Any], name: str) -> Any:
-        import pyarrow
-
         chains = [pyarrow.array(batch.column(name)).slice(sampler.tune) for batch in batches]
         return np.stack([(c.flatten() if name == "x" else c).to_numpy(False) for c in chains])
 

@@ -27,7 +27,7 @@ class Tables(NamedTuple):
     """What the equations need to make the tables of rates, m and thresholds for some trials."""
 
     data: Arrays
-    index: Integers
+    index: Integers  # type: ignore[assignment]
     """(trial, 3): each trial's row in the three tables."""
     lengths: tuple[int, ...]
     exposure: Floats
@@ -111,7 +111,7 @@ class Design(Inventory):
         index = pd.Index(self.subjects).get_indexer(pd.Index(frame["subject"]))
         for row in np.flatnonzero(index < 0):
             raise unknown("fitted subject", frame["subject"].iloc[row], self.subjects)
-        return index.astype(np.int64)
+        return np.asarray(index, np.int64)
 
     def cells(self, frame: pd.DataFrame, subject: Integers | None = None) -> Arrays:
         """The data with which `parameter_values` gives a value for each row of `frame`."""
@@ -164,7 +164,7 @@ class Design(Inventory):
         shown, data = (target | distractor).any(axis=0), {}
         for name, used in ("C", shown), ("alpha", distractor.any(axis=0)), ("w", shown):
             if self.has(name) and self.sharing[name].labels:
-                data[f"{name}_place"] = self.sharing[name].index(used, name)
+                data[f"{name}_place"] = self.sharing[name].groups_of(used, name)
         if "w_place" in data:
             data["w_basis"] = np.ascontiguousarray(
                 self.sharing["w"].contrasts()[:, data.pop("w_place")]

@@ -152,7 +152,7 @@ def column_name(name: str, label: str) -> str:
 
 def columns(found: dict[str, Quantity]) -> Arrays:
     """The quantities with one entry for each label."""
-    flat = {}
+    flat: Arrays = {}
     for name, (value, labels) in found.items():
         names = [column_name(name, label) for label in labels] or [name]
         flat |= {column: value[..., i] for i, column in enumerate(names)}

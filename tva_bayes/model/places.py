@@ -33,11 +33,11 @@ class Sharing(NamedTuple):
         names = tuple(name for name, members in regions.items() if set(members) & set(used))
         return cls(names, tuple(tuple(regions[name]) for name in names))
 
-    def index(self, used: NDArray[np.bool_], what: str) -> Integers:
+    def groups_of(self, used: NDArray[np.bool_], what: str) -> Integers:
         """The group of each location. `used` says which locations need one."""
         index = np.zeros(len(used), np.int64)
         group_of = {position: i for i, group in enumerate(self.members) for position in group}
-        for column in np.flatnonzero(used):
+        for column in np.flatnonzero(used).tolist():
             if column + 1 not in group_of:
                 raise InputError(f"The fit has no {what} for position {column + 1}.")
             index[column] = group_of[column + 1]
@@ -50,4 +50,4 @@ class Sharing(NamedTuple):
     def share_of(self, positions: Sequence[int]) -> Floats:
         """Weights that average the groups' values over some positions."""
         counts = np.array([len(set(group) & set(positions)) for group in self.members], float)
-        return counts / max(1.0, counts.sum())
+        return np.asarray(counts / max(1.0, counts.sum()))
