@@ -5,9 +5,14 @@ from .data import read_trials as read_trials
 from .data import split_trials as split_trials
 from .data import write_csv as write_csv
 from .data import write_dat as write_dat
+from .effects.contrasts import contrasts as contrasts
+from .effects.individuals import new_subject as new_subject
+from .effects.individuals import place_patient as place_patient
+from .effects.population import population as population
 from .errors import InputError as InputError
 from .evidence.comparing import compare as compare
 from .evidence.comparison import Comparison as Comparison
+from .evidence.group_comparison import compare_groups as compare_groups
 from .evidence.leave_one_out import log_likelihood as log_likelihood
 from .evidence.leave_one_out import loo as loo
 from .evidence.marginal import log_evidence as log_evidence
@@ -27,9 +32,10 @@ from .prediction.checks import posterior_check as posterior_check
 from .prediction.checks import prior_check as prior_check
 from .prediction.paradigms import paradigm as paradigm
 from .prediction.people import draw_population as draw_population
-from .prediction.people import draw_prior as draw_prior
 from .prediction.planning import precision as precision
 from .prediction.predictions import predict as predict
+from .prediction.priors import draw_group_prior as draw_group_prior
+from .prediction.priors import draw_prior as draw_prior
 from .prediction.reliability import reliability as reliability
 from .prediction.reliability import split_halves as split_halves
 from .prediction.simulation import simulate as simulate
@@ -47,6 +53,9 @@ from .report.estimates import plot_estimates as plot_estimates
 from .report.figures import plot_capacity as plot_capacity
 from .report.figures import plot_scores as plot_scores
 from .report.figures import plot_subject as plot_subject
+from .report.group_figures import plot_forest as plot_forest
+from .report.group_figures import plot_group_check as plot_group_check
+from .report.group_figures import plot_shrinkage as plot_shrinkage
 from .report.libtva import libtva_table as libtva_table
 from .report.libtva import write_libtva as write_libtva
 from .report.planning import plot_precision as plot_precision

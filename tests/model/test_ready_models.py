@@ -3,6 +3,8 @@
 import runpy
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import tva_bayes as tva
@@ -34,6 +36,33 @@ def test_a_ready_model_recovers_its_parameters(name):
     assert found["converged"].all()
     for column in columns:
         assert abs(found[column][0] - truth[column][0]) < 4 * found[f"{column}_sd"][0], column
+
+
+def test_patients_are_told_from_controls():
+    model = tva.Model.from_toml(MODELS / "patients_against_controls.toml")
+    controls = tva.draw_population(5, model, seed=1, C=(60, 8)).assign(group="control")
+    patients = controls.assign(
+        subject="p" + controls["subject"], group="patient", C=controls["C"] / 2
+    )
+    trials = tva.simulate("combitva", pd.concat([controls, patients]), seed=1)
+    fit = tva.fit_group(trials, model, progress=False)
+    assert fit.attrs["converged"]
+    effect = fit["posterior"]["C_effect"]
+    assert abs(effect.mean() - np.log(0.5)) < 3 * effect.std() < 0.6
+
+    # Whatever takes a fit takes this one, and finds each subject in it.
+    found = tva.estimates(fit)
+    alone = pd.DataFrame([{"exposure": 50, "targets": "T00000"}])
+    rates = tva.predict(fit, alone, draws=2000).items
+    assert rates[["subject", "group"]].equals(found[["subject", "group"]])
+    assert list(rates["rate"]) == pytest.approx(list(found["C"]), rel=0.02)
+    assert tva.posterior_check(fit, by="group").subjects["outside"].mean() < 0.1
+    assert list(tva.libtva_table(fit)["K"]) == list(found["K"])
+    again = tva.simulate(trials, fit, seed=1)
+    scores = [
+        each["reported"].sum("location").groupby(each["group"]).mean() for each in (trials, again)
+    ]
+    assert scores[0].values == pytest.approx(scores[1].values, abs=0.12)
 
 
 def test_the_custom_model_recovers_its_parameters():

@@ -192,3 +192,25 @@ def test_prior_draws_follow_the_priors():
     assert stats.kstest((a + b) / 2, stats.norm(np.log(70), 0.3).cdf).pvalue > 1e-3
     assert stats.kstest(b - a, stats.norm(0, 0.2).cdf).pvalue > 1e-3
     assert stats.kstest(table["t0"][::2], stats.truncnorm(-0.5, np.inf, 10, 20).cdf).pvalue > 1e-3
+
+
+def test_a_groups_prior_draw_has_the_population_that_it_reports():
+    many = pd.DataFrame({"subject": range(400)}).merge(
+        design("TTT", [20, 90], 1).explode("exposure"), how="cross"
+    )
+    trials = tva.simulate(many, PERSON, seed=1)
+    model = tva.Model(weights="equal", formulas=["C + t0 ~ 1 + (1 | both | subject)"])
+    people, population = tva.draw_group_prior(trials, model, seed=1)
+    speed = stats.norm(np.log(population["C"]), population["C_spread"][0])
+    assert stats.kstest(np.log(people["C"]), speed.cdf).pvalue > 1e-3
+    interval = stats.pearsonr(np.log(people["C"]), people["t0"]).confidence_interval(0.999)
+    assert interval.low < population["correlation1"][0, 1] < interval.high
+    shapes = population["kappa"] * population["m_attentive"]
+    share = people["m2"] / (1 - people["lapse"])
+    assert stats.kstest(share, stats.beta(shapes[1], shapes.sum() - shapes[1]).cdf).pvalue > 1e-3
+    assert tva.simulate(trials, people, seed=1).sizes["trial"] == 800
+
+    few = trials.isel(trial=slice(4))
+    draws = [tva.draw_group_prior(few, model, seed=seed).population for seed in range(100)]
+    correlations = [draw["correlation1"][0, 1] for draw in draws]
+    assert stats.kstest(correlations, stats.beta(2, 2, -1, 2).cdf).pvalue > 1e-3

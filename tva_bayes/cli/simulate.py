@@ -55,8 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _people(args: argparse.Namespace, design: "xr.Dataset", model: "Model") -> "pd.DataFrame":
-    from tva_bayes.prediction.people import draw_prior
     from tva_bayes.prediction.planning import USUAL_SUBJECTS
+    from tva_bayes.prediction.priors import draw_prior
 
     if sum(map(bool, (args.parameters, args.from_prior, args.set))) > 1:
         raise InputError("Choose one of --parameters, --from-prior and --set.")

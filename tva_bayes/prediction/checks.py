@@ -18,8 +18,8 @@ from tva_bayes.model.scores import displays
 from tva_bayes.model.specification import Model
 from tva_bayes.prediction.observers import Observer, count_draws, observers
 from tva_bayes.prediction.paradigms import DesignLike, as_trials, check_count
-from tva_bayes.prediction.people import prior_raw
 from tva_bayes.prediction.predictions import MOST_DRAWS
+from tva_bayes.prediction.priors import prior_raw
 from tva_bayes.prediction.simulation import run_races
 from tva_bayes.race.rows import Floats, Integers
 

@@ -1,4 +1,4 @@
-"""Tables of parameters to simulate from: plausible people, or a model's priors."""
+"""Plausible people to simulate from."""
 
 import re
 from collections.abc import Sequence
@@ -11,14 +11,11 @@ from scipy import special, stats
 from tva_bayes.data import MAX_ITEMS
 from tva_bayes.errors import InputError, unknown
 from tva_bayes.inference.fitting import check_seed
-from tva_bayes.model.design import Design
 from tva_bayes.model.equations import column_name
 from tva_bayes.model.maths import Arrays
-from tva_bayes.model.results import effect_columns, unit_columns
 from tva_bayes.model.specification import Model
-from tva_bayes.model.variables import effect_prior
 from tva_bayes.prediction.given import is_parameter
-from tva_bayes.prediction.paradigms import DesignLike, as_trials, check_count, first_subject
+from tva_bayes.prediction.paradigms import check_count
 from tva_bayes.race.rows import Floats
 
 MOST_SUBJECTS = 100_000
@@ -147,44 +144,3 @@ def _histograms(mean: Floats, sd: float, max_k: int) -> Floats:
         m = special.softmax(-0.5 * ((k - centre) / sd) ** 2, axis=1)
         centre += step * np.sign(mean - m @ k)[:, None]
     return np.asarray(m)
-
-
-def prior_raw(design: Design, count: int, rng: np.random.Generator) -> Arrays:
-    """Draws from a single-subject model's priors, on the first axis."""
-    raw = {}
-    for name, parameter in design.parameters.items():
-        predictor = design.predictors[name]
-        if not parameter.is_tilt:
-            raw[name] = parameter.draw_prior(rng, count)
-        if predictor.names:
-            mean, sd = effect_prior(design, name).arguments
-            steps = rng.normal(mean, sd, (count, len(predictor.names), parameter.size))
-            raw[f"{name}_effect"] = steps / predictor.step[:, None]
-    return raw
-
-
-def draw_prior(
-    design: DesignLike, subjects: int, model: Model | None = None, *, seed: int
-) -> pd.DataFrame:
-    """People drawn from a single-subject model's priors, for `simulate`.
-
-    The columns are those that fitting `design` would estimate, with a row for each condition
-    that a formula tells apart.
-    """
-    check_seed(seed)
-    count, trials = check_count("subjects", subjects, 1, MOST_SUBJECTS), as_trials(design)
-    found = Design(model or Model(), first_subject(trials))
-    if found.covariates:
-        raise InputError(
-            f"A table cannot hold parameters that change with {found.covariates[0]} from trial "
-            "to trial. Use prior_check."
-        )
-    rng = np.random.default_rng([seed, 1])  # Apart from that of `simulate` with the same seed.
-    raw, units = prior_raw(found, count, rng), found.units
-    columns = unit_columns(found, raw) | effect_columns(found, raw)
-    if found.own_exposure and "sigma0" in raw:
-        columns["sigma0"] = raw["sigma0"]
-    table = units.iloc[np.tile(np.arange(len(units)), count)].reset_index(drop=True)
-    table["subject"] = np.repeat(subject_names(count), len(units))
-    shape = count, len(units)
-    return table.assign(**{k: np.broadcast_to(v, shape).ravel() for k, v in columns.items()})
