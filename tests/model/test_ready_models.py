@@ -45,20 +45,21 @@ def test_patients_are_told_from_controls():
         subject="p" + controls["subject"], group="patient", C=controls["C"] / 2
     )
     trials = tva.simulate("combitva", pd.concat([controls, patients]), seed=1)
-    fit = tva.fit_group(trials, model, progress=False)
-    assert fit.attrs["converged"]
+    brief = tva.Sampler(draws=100, tune=150, chains=2, retries=0)  # Too short to pass the checks.
+    fit = tva.fit_group(trials, model, sampler=brief, cores=1, progress=False)
     effect = fit["posterior"]["C_effect"]
     assert abs(effect.mean() - np.log(0.5)) < 3 * effect.std() < 0.6
 
     # Whatever takes a fit takes this one, and finds each subject in it.
     found = tva.estimates(fit)
     alone = pd.DataFrame([{"exposure": 50, "targets": "T00000"}])
-    rates = tva.predict(fit, alone, draws=2000).items
+    rates = tva.predict(fit, alone, draws=200).items
     assert rates[["subject", "group"]].equals(found[["subject", "group"]])
     assert list(rates["rate"]) == pytest.approx(list(found["C"]), rel=0.02)
     assert tva.posterior_check(fit, by="group").subjects["outside"].mean() < 0.1
     assert list(tva.libtva_table(fit)["K"]) == list(found["K"])
-    again = tva.simulate(trials, fit, seed=1)
+    with pytest.warns(UserWarning, match="did not converge"):
+        again = tva.simulate(trials, fit, seed=1)
     scores = [
         each["reported"].sum("location").groupby(each["group"]).mean() for each in (trials, again)
     ]
