@@ -15,6 +15,7 @@ COMMANDS = (
     "demo",
     "check",
     "fit",
+    "group",
     "compare",
     "simulate",
     "predict",

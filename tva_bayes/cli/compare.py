@@ -1,13 +1,15 @@
 """Find out which models the trials support, for each subject and for the sample.
 
 By default it compares the paper's four: traditional or free K, with constant or Gaussian t0.
-FILE may also be saved fits (.nc), or folders of them.
+FILE may also be saved fits (.nc), or folders of them. For group models, give saved group fits
+or add --group.
 """
 
 import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tva_bayes.cli import group_compare
 from tva_bayes.cli.folder import run_in_folder
 from tva_bayes.cli.options import (
     add_model_options,
@@ -54,6 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="simulated data sets behind each subject's calibrated p-values (default: 19)",
     )
+    group_compare.add_arguments(parser)
     add_run_options(parser)
 
 
@@ -112,6 +115,8 @@ def run(args: argparse.Namespace) -> int:
     settings = comparing.checked_settings(sampler_from_options(args), replicates, args.seed)
     fits = _saved_fits(args)
     models = _models(args, besides_fits=bool(fits))
+    if group_compare.is_wanted(args, fits):
+        return group_compare.run(args, fits, models)
     trials = None if fits else read_from_options(args)
     subjects = from_fits(fits, models) if trials is None else from_trials(trials, models, args.by)
 

@@ -34,7 +34,7 @@ def paper_models(base: Model | None = None) -> list[Model]:
 
 
 def _essence(model: Model) -> Model:
-    return model.replace(name="", method="nuts")
+    return model.replace(name="", method="nuts", lapses=bool(model.lapses))
 
 
 def labelled(models: Sequence[Model]) -> dict[str, Model]:
@@ -58,7 +58,7 @@ def labelled(models: Sequence[Model]) -> dict[str, Model]:
         own = [
             _describe(option, value)
             for option, value in model.to_dict().items()
-            if value != usual[option] and any(value != other[option] for other in alike)
+            if value and value != usual[option] and any(value != other[option] for other in alike)
         ]
         if (label := ", ".join([model.label, *own])) in found:
             raise InputError(f"Two models are called {label}. Give them different names.")
@@ -98,8 +98,10 @@ def from_fits(fits: Iterable[Saved], more: Sequence[Model]) -> list[Subject]:
     for saved in fits:
         source = Path(saved).absolute() if isinstance(saved, str | PathLike) else saved
         view = FitView(load_fit(source) if isinstance(source, Path) else source)
-        if view.is_group:  # Group models need a unit and tables of their own: dispatch here.
-            raise InputError("compare takes fits of single subjects, not of a group.")
+        if view.is_group:
+            raise InputError(
+                "compare takes fits of single subjects, not of a group. Use compare_groups."
+            )
         own, trials = given.setdefault(tuple(view.key.items()), []), view.trials
         if own:
             _refuse_other_observations(own[0], view)

@@ -10,6 +10,7 @@ from tva_bayes.inference.compiled import Compiled
 from tva_bayes.inference.diagnostics import DIAGNOSTICS, diagnose, judge
 from tva_bayes.inference.fits import posterior_draws
 from tva_bayes.inference.fitting import assemble, sampled_outcome, seed_for
+from tva_bayes.inference.group_checks import check_group
 from tva_bayes.inference.nuts import Sampler
 from tva_bayes.inference.recentring import recentre
 from tva_bayes.inference.sampling import sample
@@ -22,6 +23,7 @@ from tva_bayes.model.specification import Model
 
 def prepare_group(model: Model, trials: xr.Dataset) -> Compiled:
     """Check a group's trials against a model. Nothing is compiled yet."""
+    check_group(model, trials)
     compiled = Compiled(Design(model, trials, group=True))
     if not trials["reported"].values.any():
         raise InputError("No target was reported on any trial, so nothing can be estimated.")

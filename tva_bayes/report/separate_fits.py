@@ -22,6 +22,7 @@ from tva_bayes.report.estimates import add_estimates, estimated, key_columns, wi
 from tva_bayes.report.figures import FEW_TRIALS, subject_figure
 from tva_bayes.report.formats import number
 from tva_bayes.report.glossary import is_effect, label, meaning, quantities
+from tva_bayes.report.group import group_report
 from tva_bayes.report.page import Page
 from tva_bayes.report.sections import (
     ModelDescription,
@@ -65,14 +66,17 @@ def digest(fit: xr.DataTree) -> Digest:
 def write_report(
     fits: xr.DataTree | Iterable[xr.DataTree], path: str | PathLike[str], *, overwrite: bool = False
 ) -> None:
-    """Write the HTML report of `tva-bayes fit`, for one fit or many, fresh or loaded."""
+    """Write the HTML report of `tva-bayes fit`, for one fit or many, or that of a group fit."""
     if not overwrite:
         refuse_existing(path)
+    if isinstance(fits, xr.DataTree) and FitView(fits).is_group:
+        group_report(fits).write(path)
+        return
     results, parts = [], []
     for fit in [fits] if isinstance(fits, xr.DataTree) else fits:
         view = FitView(fit)
         if view.is_group:
-            raise InputError("write_report takes subjects' separate fits, not a group fit.")
+            raise InputError("A group fit has a report of its own. Give it alone, not in a list.")
         results.append(SubjectResult(view.key, view.table(), None, digest=digest(fit)))
         parts.append(view.trials)
     if isinstance(fits, Fits):

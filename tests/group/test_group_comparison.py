@@ -1,0 +1,117 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from group import study
+from group.made_up import made_up_fit
+from scipy.special import logsumexp, softmax
+
+import tva_bayes as tva
+from tva_bayes.cli import main
+from tva_bayes.effects.people import new_subject_draws
+from tva_bayes.evidence.group_comparison import between_terms
+from tva_bayes.evidence.group_loo import loo_trials, one_subject
+from tva_bayes.evidence.group_subject import Guide, Marginal, with_coefficients
+from tva_bayes.evidence.pointwise import pointwise
+from tva_bayes.inference.fits import FitView
+from tva_bayes.model.design import Design
+from tva_bayes.model.pooling import model_data
+
+shares_fits = pytest.mark.xdist_group("group_small")
+
+
+@pytest.mark.parametrize("options", [{}, {"capacity": "traditional", "threshold": "constant"}])
+def test_a_held_out_subject_matches_brute_force(trials, options):
+    """With few trials, new subjects from the population are enough to integrate by, and
+    resampling them by their likelihood gives the posterior."""
+    model = tva.Model(formulas=study.FORMULA, **options)
+    view = FitView(made_up_fit(trials, model, 1000, noise=0.02, t0_spread=[6]))
+    design, rng = view.design, np.random.default_rng(0)
+    own = one_subject(design, np.flatnonzero(design.frame["subject"] == "s02")[::12])
+    people = new_subject_draws(view, 100_000, rng)
+    loglik = pointwise(own, people).sum(axis=1)
+    truth = logsumexp(loglik) - math.log(len(loglik))
+
+    posterior, others = (
+        with_coefficients(design, {name: value[chosen] for name, value in people.items()})
+        for chosen in (rng.choice(len(loglik), 1000, p=softmax(loglik)), np.arange(1000))
+    )
+    absorbed = model_data(design)["absorbed"][1]
+    guide = Guide(absorbed, rng.uniform(0, 2, len(absorbed)), rng.normal(size=len(absorbed)))
+    marginal = Marginal(own, posterior, guide, 2, rng)
+    for found in marginal.by_weighting(), marginal.by_refit(others, 2):
+        assert found.trusted
+        assert found.elpd == pytest.approx(truth, abs=0.1)
+
+
+@pytest.mark.xdist_group("group_study")
+def test_trials_a_subject_at_a_time_match_all_at_once(study_fit):
+    view = FitView(study_fit)
+    logp = pointwise(view.design, view.draws())
+    plain = math.log(len(logp)) - logsumexp(-logp, axis=0)
+    found = loo_trials(view, lambda *_: None)
+    easy = found["pareto_k"] < 0.3
+    assert easy.mean() > 0.8
+    np.testing.assert_allclose(found["elpd"][easy], plain[easy], atol=0.02)
+
+
+def test_terms_between_subjects_are_recognised(trials):
+    def terms(formula, **options):
+        return between_terms(Design(tva.Model(formulas=formula, **options), trials, group=True))
+
+    assert not terms("C ~ cue + (1 + cue | subject)")
+    assert terms("C ~ cue * group") == terms("C ~ group * cue") != terms("C ~ cue + group")
+    assert terms("K ~ age") == terms("K ~ age", capacity="binomial") == {("K", "age")}
+
+
+@shares_fits
+def test_the_command_leaves_out_subjects_for_an_effect_of_group(small_runs, tmp_path, capsys):
+    assert main(["compare", *map(str, small_runs), "--out", str(tmp_path)]) == 0
+    assert "one subject at a time" in capsys.readouterr().out
+    best, worse = pd.read_csv(tmp_path / "evidence.csv").itertuples()
+    assert "C ~ group" in best.model
+    assert worse.unit == "subject"
+    assert worse.elpd_diff < -2 * worse.elpd_diff_se
+    assert len(pd.read_csv(tmp_path / "pointwise.csv")) == 16
+    # Two routes to one Bayes factor: bridge sampling, and Savage-Dickey's bound.
+    assert best.bridge_reliable and worse.bridge_reliable
+    assert math.exp(-worse.log_bf) > pd.read_csv(small_runs[0] / "population.csv")["bf10"].max()
+
+
+@shares_fits
+def test_trials_that_alone_set_an_edge_are_flagged(small_runs):
+    paths = [folder / "group.nc" for folder in small_runs]
+    found = tva.compare_groups(paths, unit="trial", progress=False)
+    trials = tva.load_fit(paths[0])["trials"].to_dataset()
+    score = pd.Series(trials["reported"].values.sum(axis=1))
+    exposure = pd.Series(trials["exposure"].values).where(score > 0)
+    alone = np.zeros(len(score), bool)
+    for demand in score, -exposure:
+        is_extreme = demand == demand.groupby(trials["subject"].values).transform("max")
+        alone |= is_extreme & (is_extreme.groupby(trials["subject"].values).transform("sum") == 1)
+    first = found.pointwise[: len(score)]
+    assert alone.any()
+    assert first["sets_edge"].tolist() == alone.tolist()
+    assert first["flagged"][first["sets_edge"]].all()
+    assert found.differ_between_subjects
+
+
+@shares_fits
+def test_model_files_are_fitted_and_compared(small_file, tmp_path, capsys):
+    (tmp_path / "none.toml").write_text("")
+    (tmp_path / "group.toml").write_text('formulas = ["C ~ group"]')
+    models = [f"--model={tmp_path / name}.toml" for name in ("none", "group")]
+    short = ["--draws=40", "--tune=100", "--chains=2", "--retries=0", f"--out={tmp_path / 'out'}"]
+    assert main(["compare", str(small_file), "--group", *study.SMALL, *models, *short]) == 3
+    said = capsys.readouterr().out
+    assert "NOT RELIABLE" in said
+    assert said.count("Bridge sampling gives no Bayes factor") == 2
+    assert pd.read_csv(tmp_path / "out" / "evidence.csv")["log_bf"].isna().all()
+
+
+def test_only_fits_of_the_same_trials_compare(trials):
+    fewer = trials.isel(trial=slice(1, None))
+    fits = made_up_fit(trials, tva.Model(), 10), made_up_fit(fewer, tva.Model(lapses=False), 10)
+    with pytest.raises(tva.InputError, match="not of the same trials"):
+        tva.compare_groups(fits)

@@ -1,0 +1,227 @@
+"""Fit all subjects in one hierarchical model, and test groups, conditions and covariates.
+
+It writes estimates.csv, population.csv, contrasts.csv, new_subject.csv, report.html and the fit.
+Example: tva-bayes group trials.csv --formula "C + K ~ group * cue + (1 + cue | subject)"
+"""
+
+import argparse
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from tva_bayes.cli import options
+from tva_bayes.cli.folder import run_in_folder
+from tva_bayes.cli.reading import add_reading_options, read_from_options
+from tva_bayes.cli.terminal import Status, say, warn
+from tva_bayes.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+    from tva_bayes.inference.fits import FitView
+    from tva_bayes.inference.nuts import Sampler
+    from tva_bayes.model.specification import Model
+
+COMPILING = "A new kind of group model takes a minute or two to compile, before it is sampled."
+
+
+class _Part(NamedTuple):
+    """One group fit: of all the trials, or of one level of --by."""
+
+    key: dict[str, str]
+    trials: "xr.Dataset"
+    inside: list[str]
+    """Patients who are among its subjects."""
+    outside: "dict[str, tuple[xr.Dataset, Model]]"
+    """Patients who are fitted alone."""
+
+    def file(self, patient: str | None = None) -> str:
+        from tva_bayes.inference.subjects import file_stem
+
+        if patient is None:
+            return f"{file_stem({'': 'group'} | self.key)}.nc"
+        return f"patients/{file_stem({'': patient} | self.key)}.nc"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_reading_options(parser)
+    parser.add_argument("--method", choices=["nuts", "ml"], help=argparse.SUPPRESS)
+    options.add_model_options(parser)
+    add = parser.add_argument_group("single cases").add_argument
+    add(
+        "--patient",
+        action="append",
+        default=[],
+        metavar="SUBJECT",
+        help="fit this subject alone, and place them among the others; may be repeated",
+    )
+    add(
+        "--controls",
+        metavar="COLUMN=LEVEL",
+        help="keep each --patient in the group model instead, and place them among these "
+        "subjects, as in group=control",
+    )
+    options.add_run_options(parser, scheduler=False)
+
+
+def _controls(args: argparse.Namespace) -> dict[str, str]:
+    if args.controls is None:
+        return {}
+    column, _, level = (part.strip() for part in args.controls.partition("="))
+    if not (level and args.patient):
+        raise InputError("--controls goes with --patient, and looks like --controls group=control.")
+    return {column: level}
+
+
+def _parts(args: argparse.Namespace, trials: "xr.Dataset", model: "Model") -> list[_Part]:
+    """Everything is checked here, before anything is compiled."""
+    from tva_bayes.data import covariate_frame
+    from tva_bayes.data.dataset import group_keys
+    from tva_bayes.inference.group_checks import refuse_split_subjects
+    from tva_bayes.inference.subjects import describe_key
+
+    keys = group_keys(trials, args.by)
+    for name in set(args.patient) - set(keys["subject"]):
+        raise unknown("subject", name, keys["subject"].unique())
+    for column in args.by:
+        advice = "If it is none, fit each level in a run of its own, with --where."
+        refuse_split_subjects(covariate_frame(trials), column, advice)
+    parts = []
+    for levels, rows in keys.groupby(args.by, sort=False) if args.by else [((), keys)]:
+        key = dict(zip(args.by, map(str, levels), strict=True))
+        try:
+            parts.append(_part(args, key, trials.isel(trial=rows.index.to_numpy()), model))
+        except InputError as error:
+            raise InputError(f"For {describe_key(key)}: {error}" if key else error) from error
+    return parts
+
+
+def _part(
+    args: argparse.Namespace, key: dict[str, str], trials: "xr.Dataset", model: "Model"
+) -> _Part:
+    import numpy as np
+
+    from tva_bayes.effects.conditions import Conditions
+    from tva_bayes.effects.individuals import model_for_one, patient_rows
+    from tva_bayes.inference.fitting import prepare
+    from tva_bayes.inference.group import prepare_group
+
+    subject, controls = trials["subject"].values, _controls(args)
+    patients = [name for name in dict.fromkeys(args.patient) if name in subject]
+    inside, alone = (patients, []) if controls else ([], patients)
+    if (is_alone := np.isin(subject, alone)).all():
+        raise InputError("Everyone is a --patient, so there are no controls.")
+    design = prepare_group(model, trials.isel(trial=~is_alone)).design
+    conditions = Conditions(design)
+    conditions.checked(controls)
+    for name in (*design.parameters, "K", "t0"):
+        conditions.factors_of(name)
+    outside = {}
+    for name in alone:
+        own = trials.isel(trial=subject == name)
+        if not own["reported"].values.any():
+            raise InputError(f"{name} reported no target on any trial, so cannot be fitted alone.")
+        outside[name] = own, model_for_one(design, own)
+        patient_rows(design, prepare(outside[name][1], own).design, {})
+    return _Part(key, design.trials, inside, outside)
+
+
+def saved_or(path: Path, make: "Callable[[], xr.DataTree]") -> "xr.DataTree":
+    """A fit that is already in the guarded folder is this run's, from before an interruption."""
+    from tva_bayes.inference.storage import load_fit, save_fit
+
+    if path.exists():
+        warn(f"Using the finished fit in {path}.")
+    else:
+        save_fit(make(), path)
+    return load_fit(path)
+
+
+def _analyse(
+    args: argparse.Namespace, part: _Part, model: "Model", sampler: "Sampler", folder: Path
+) -> "tuple[FitView, pd.DataFrame | None]":
+    from functools import partial
+
+    import pandas as pd
+
+    from tva_bayes.effects.individuals import place_patient
+    from tva_bayes.inference.fits import FitView
+    from tva_bayes.inference.fitting import fit
+    from tva_bayes.inference.group import fit_group
+
+    run = {"sampler": sampler, "seed": args.seed, "cores": args.cores}
+
+    def make() -> "xr.DataTree":
+        warn(COMPILING)
+        tree = fit_group(part.trials, model, **run)
+        tree.attrs["key"] = json.dumps(part.key)
+        return tree
+
+    tree = saved_or(folder / part.file(), make)
+    placed = [place_patient(tree, name, _controls(args), seed=args.seed) for name in part.inside]
+    for name, (trials, own_model) in part.outside.items():
+        own = saved_or(folder / part.file(name), partial(fit, trials, own_model, **run))
+        placed.append(place_patient(tree, own, seed=args.seed))
+    return FitView(tree), pd.concat(placed, ignore_index=True) if placed else None
+
+
+def run(args: argparse.Namespace) -> int:
+    from tva_bayes.data import check_trials, notes, write_table
+    from tva_bayes.inference.subjects import join_tables
+    from tva_bayes.report.group import Results, add_group, new_page
+
+    model = options.model_from_options(args)
+    sampler = options.sampler_from_options(args)
+    trials = read_from_options(args)
+    parts = _parts(args, trials, model)
+    tables: dict[str, list[pd.DataFrame]] = {
+        name: [] for name in (*Results._fields, *["patients"] * bool(args.patient))
+    }
+
+    def work(folder: Path) -> int:
+        for note in notes(trials):
+            say(note)
+        for problem in check_trials(trials, args.by).problems:
+            warn(f"Note: {problem}")
+        page, sound = new_page(trials, model.label), True
+        for part in parts:
+            view, patients = _analyse(args, part, model, sampler, folder)
+            results = Results.of(view)
+            for name, table in (results._asdict() | {"patients": patients}).items():
+                if table is not None:
+                    tables[name].append(table)
+                    write_table(join_tables(tables[name]), folder / f"{name}.csv")
+                    sound &= bool(table["converged"].all())
+            add_group(page, view, results, patients)
+            _summarise(view, results.contrasts, patients)
+        page.write(folder / "report.html")
+        say(f"\nOpen {folder / 'report.html'}. The numbers are in the CSV files beside it.")
+        return Status.OK if sound else Status.NOT_CONVERGED
+
+    settings = {"trials": trials, "model": model, "sampler": sampler, "seed": args.seed}
+    settings |= {"--by": args.by, "--patient": args.patient, "--controls": args.controls}
+    fits = [part.file(patient) for part in parts for patient in (None, *part.outside)]
+    return run_in_folder(
+        args, settings, ["report.html", *(f"{n}.csv" for n in tables), *fits], work
+    )
+
+
+def _summarise(view: "FitView", contrasts: "pd.DataFrame", patients: "pd.DataFrame | None") -> None:
+    from tva_bayes.data.values import listing
+    from tva_bayes.inference.subjects import describe_key
+    from tva_bayes.report.group import unsound_subjects
+    from tva_bayes.report.group_conclusion import conclusion, patient_sentences
+
+    say(f"\nFor {describe_key(view.key)}:" * bool(view.key))
+    if not view.converged:
+        warn(f"NOT CONVERGED: do not use these results. {' '.join(view.problems)}")
+        return
+    for sentence in (
+        *conclusion(contrasts),
+        *(() if patients is None else patient_sentences(patients)),
+    ):
+        say(sentence)
+    if unsound := unsound_subjects(view):
+        warn(f"NOT CONVERGED: the estimates of {listing(unsound)}. Try more --draws.")

@@ -1,0 +1,84 @@
+"""The part of `compare` that ranks group models."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tva_bayes.cli.folder import run_in_folder
+from tva_bayes.cli.group import COMPILING, saved_or
+from tva_bayes.cli.options import sampler_from_options
+from tva_bayes.cli.reading import read_from_options
+from tva_bayes.cli.terminal import Status, say, warn
+from tva_bayes.errors import InputError
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from tva_bayes.model.specification import Model
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("group models").add_argument
+    add("--group", action="store_true", help="fit and compare hierarchical models of all subjects")
+    add(
+        "--unit",
+        choices=["trial", "subject"],
+        help="what LOO leaves out (default: subjects, if between-subject terms differ)",
+    )
+
+
+def is_wanted(args: argparse.Namespace, fits: Sequence[Path]) -> bool:
+    from tva_bayes.inference.storage import load_fit
+
+    wanted = bool(args.group or (fits and load_fit(fits[0]).attrs["kind"] == "group"))
+    if args.unit and not wanted:
+        raise InputError("--unit is for group models. Add --group.")
+    return wanted
+
+
+def run(args: argparse.Namespace, fits: Sequence[Path], models: "Sequence[Model]") -> int:
+    from tva_bayes.data import write_table
+    from tva_bayes.evidence.candidates import labelled
+    from tva_bayes.evidence.group_comparison import compare_groups, survey
+    from tva_bayes.inference.group import fit_group, prepare_group
+    from tva_bayes.report.group_comparison import comparison_page, conclusion, doubts
+
+    for flag in ("by", "replicates", "scheduler"):
+        if getattr(args, flag) not in (None, []):
+            raise InputError(f"--{flag} has no use in a comparison of group models.")
+    sampler = sampler_from_options(args)
+    settings: dict[str, object] = {"unit": args.unit, "seed": args.seed}
+    makers: dict[str, Callable[[], xr.DataTree]] = {}
+    if fits and models:
+        raise InputError("Give either saved group fits, or trials and models, not both.")
+    if fits:
+        settings["fits"] = survey(fits)[2]
+    else:
+        trials = read_from_options(args)
+        labelled([prepare_group(model, trials).design.model for model in models])
+        settings |= {"trials": trials, "group models": list(models), "sampler": sampler}
+        fit = partial(fit_group, trials, sampler=sampler, seed=args.seed, cores=args.cores)
+        makers = {f"fits/model{i}.nc": partial(fit, model) for i, model in enumerate(models, 1)}
+
+    def work(folder: Path) -> int:
+        if makers:
+            warn(COMPILING)
+        for name, make in makers.items():
+            saved_or(folder / name, make)
+        paths = [*fits, *(folder / name for name in makers)]
+        comparison = compare_groups(paths, unit=args.unit, seed=args.seed, cores=args.cores)
+        write_table(comparison.evidence, folder / "evidence.csv")
+        write_table(comparison.pointwise, folder / "pointwise.csv")
+        comparison_page(comparison).write(folder / "report.html")
+        for sentence in conclusion(comparison):
+            say(sentence)
+        for problem in (problems := doubts(comparison)):
+            warn(problem)
+        say(f"The report is {folder / 'report.html'}.")
+        return Status.NOT_CONVERGED if problems else Status.OK
+
+    return run_in_folder(
+        args, settings, ["evidence.csv", "pointwise.csv", "report.html", *makers], work
+    )

@@ -1,0 +1,167 @@
+"""The table of `population.csv`: effects, spreads and correlations."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tva_bayes.effects.conditions import Conditions, sources
+from tva_bayes.effects.people import group_view, population_draws
+from tva_bayes.effects.summaries import as_table, savage_dickey, summary
+from tva_bayes.effects.values import capacities
+from tva_bayes.inference.diagnostics import diagnose
+from tva_bayes.inference.fits import FitView
+from tva_bayes.model import pooling
+from tva_bayes.model.equations import column_name
+from tva_bayes.model.inventory import ONE_EXPOSURE
+from tva_bayes.model.maths import NUMPY
+from tva_bayes.model.parameters import Parameter
+from tva_bayes.model.predictors import INTERCEPT
+from tva_bayes.model.results import label_names
+from tva_bayes.model.variables import effect_prior
+from tva_bayes.race.rows import Floats
+
+type Row = dict[str, Any]
+
+_ORDER = ("K", "C", "t0", "shift", "sigma0", "alpha", "persistence", "lapse")
+_UNITS = {"t0": "ms", "shift": "ms", "mK": "items"}
+
+
+def population(fit: xr.DataTree) -> pd.DataFrame:
+    """A row for each intercept, effect, between-subject spread and correlation of a group fit.
+
+    `scale` says what a row is measured in: K in items, t0 in ms, C in logs. `Intercept` is the
+    value at the reference levels, with covariates at their mean. `bf10` is the Bayes factor for an
+    effect against its being 0, or a lower bound on it where `bf10_is_bound`.
+    """
+    view = group_view(fit)
+    table = _Table(view)
+    names = sorted(view.design.parameters, key=lambda name: (*_ORDER, name).index(name))
+    rows = [*table.capacity(), *(row for name in names for row in table.parameter(name))]
+    return as_table(view, [*rows, *table.correlations()])
+
+
+def _scale(parameter: Parameter) -> str:
+    if parameter.is_tilt:
+        return "tilt"
+    if parameter.link_name == "identity":
+        return "log" if parameter.name == "w" else _UNITS.get(parameter.name, "identity")
+    if (parameter.lower, parameter.upper) in ((0, math.inf), (0, 1)):
+        return parameter.link_name
+    return f"{parameter.link_name} within {parameter.lower:g} to {parameter.upper:g}"
+
+
+class _Table:
+    def __init__(self, view: FitView) -> None:
+        self.view, self.design, self.raw = view, view.design, population_draws(view)
+        self.leading = self.design.capacity.names[0]
+
+    def _row(
+        self, parameter: str, term: str, kind: str, scale: str, draws: Floats, known: bool
+    ) -> Row:
+        numbers = summary(self.view, draws, signed=kind in ("effect", "correlation"), known=known)
+        more = {"bf10": math.nan, "bf10_is_bound": False, "scale": scale, "kind": kind}
+        return {"parameter": parameter, "term": term} | numbers | more
+
+    def _is_known(self, name: str) -> bool:
+        """Whether the design informs all of a parameter's values."""
+        blank = self.view.unidentified
+        if name in ("K", "m") and "K" in blank:
+            return False
+        return not any(sources(self.design, q) == [name] for q in blank if " ~ " not in q)
+
+    def _effect(self, row: Row, name: str, position: int, label: int = 0) -> Row:
+        """With the Bayes factor, which is that of the coefficient that the model has."""
+        if math.isnan(row["estimate"]):
+            return row
+        step = self.design.predictors[name].step[position]
+        draws = self.raw[f"{name}_effect"][:, position, label] * step
+        ess = diagnose(draws.reshape(self.view.tree["posterior"].sizes["chain"], -1))[1:].min()
+        found = savage_dickey(draws, float(effect_prior(self.design, name).scipy.pdf(0)), ess)
+        return row | {"bf10": found.value, "bf10_is_bound": found.is_bound}
+
+    def capacity(self) -> Iterator[Row]:
+        """K in items, whatever the family and its link."""
+        if not sources(self.design, "K_attentive"):
+            return
+        predictor = self.design.predictors.get(self.leading)
+        rows, to_effects = Conditions(self.design).basis(predictor.fixed if predictor else None)
+        means, spreads = [], []
+        for sample, k in capacities(self.design, self.raw, rows):
+            means.append(sample.mean(own := k @ to_effects.T))
+            spreads.append(sample.sd(own))
+        mean, spread = np.concatenate(means).T, np.concatenate(spreads).T
+        terms, blank = predictor.names if predictor else [], self.view.unidentified
+        known = "K" not in blank
+        yield self._row("K", INTERCEPT, "intercept", "items", mean[0], known)
+        for i, term in enumerate(terms):
+            told = known and f"{self.leading} ~ {term}" not in blank
+            row = self._row("K", term, "effect", "items", mean[i + 1], told)
+            yield self._effect(row, self.leading, i)
+        random = {INTERCEPT, *(effect.term for effect in (predictor.effects if predictor else ()))}
+        for term, draws in zip([INTERCEPT, *terms], spread, strict=True):
+            if term in random:
+                yield self._row("K", f"sd({term})", "spread", "items", draws, known)
+
+    def parameter(self, name: str) -> Iterator[Row]:
+        predictor, known = self.design.predictors[name], self._is_known(name)
+        parameter = predictor.parameter
+        if parameter.is_histogram:
+            for k, draws in zip(parameter.labels, self.raw[name].T, strict=True):
+                title = column_name(parameter.key, k)
+                yield self._row(title, "mean", "histogram", "share", draws, known)
+            yield self._row("kappa", "concentration", "histogram", "", self.raw["kappa"], known)
+            return
+        if name != "K":  # K's own rows are in items.
+            yield from self._coefficients(name)
+        for effect, draws in zip(predictor.effects, self._spreads(name), strict=True):
+            if name != "K" or effect.term not in (INTERCEPT, *predictor.names):
+                title, term = self._title(parameter.key if name == "w" else name), effect.term
+                yield self._row(
+                    title, f"sd({term})", "spread", _scale(parameter), draws / effect.step, known
+                )
+
+    def _spreads(self, name: str) -> list[Floats]:
+        return list(self.raw[f"{name}_spread"].T) if self.design.predictors[name].effects else []
+
+    def _title(self, name: str) -> str:
+        is_product = self.design.own_exposure and name.partition("_")[0].rstrip("0123456789") == "C"
+        return f"effectiveness{name[1:]}" if is_product else name
+
+    def _coefficients(self, name: str) -> Iterator[Row]:
+        predictor, blank = self.design.predictors[name], self.view.unidentified
+        parameter, scale = predictor.parameter, _scale(predictor.parameter)
+        intercept = parameter.link(self.raw[name], NUMPY)
+        if predictor.names:
+            intercept = intercept - predictor.centre @ self.raw[f"{name}_effect"]
+        for i, label in enumerate(label_names(parameter)):
+            title = self._title(label)
+            known = self._is_known(name) if name == "w" else title not in blank
+            if title != label:
+                known &= scale == "log"
+                intercept[:, i] += math.log(ONE_EXPOSURE / 1000)
+            yield self._row(title, INTERCEPT, "intercept", scale, intercept[:, i], known)
+            for position, term in enumerate(predictor.names):
+                draws = self.raw[f"{name}_effect"][:, position, i]
+                row = self._row(
+                    title, term, "effect", scale, draws, f"{label} ~ {term}" not in blank
+                )
+                yield self._effect(row, name, position, i)
+
+    def correlations(self) -> Iterator[Row]:
+        for number, block in enumerate(pooling.correlated_blocks(self.design), 1):
+            for (i, first), (j, second) in itertools.combinations(enumerate(block), 2):
+                pair = self.design.effects[first], self.design.effects[second]
+                names = list(dict.fromkeys(effect.parameter for effect in pair))
+                yield self._row(
+                    ", ".join(map(self._title, names)),
+                    f"cor({pair[0].term}, {pair[1].term})",
+                    "correlation",
+                    "correlation",
+                    self.raw[f"correlation{number}"][:, i, j],
+                    all(map(self._is_known, names)),
+                )

@@ -1,0 +1,209 @@
+"""How well a group's other subjects predict one, whose own parameters are integrated out.
+
+For each draw φ of the population, p(trials | φ) is estimated by importance sampling from an
+approximation to the subject's posterior. One of the particles is the subject's own posterior draw,
+which makes the reciprocal unbiased for 1 / p(trials | other subjects), however few particles there
+are. Those reciprocals are then the weights of PSIS. Where PSIS fails, the same estimates at the
+draws of a refit without the subject make a bridge between the two posteriors.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from tva_bayes.effects.people import concentration, count_of, deviation_factor
+from tva_bayes.evidence.bridge import effective_size, log_mean
+from tva_bayes.evidence.importance import mean_of, smooth
+from tva_bayes.evidence.pointwise import pointwise
+from tva_bayes.model import pooling
+from tva_bayes.model.design import Design
+from tva_bayes.model.maths import NUMPY, Arrays
+from tva_bayes.race.rows import Floats
+
+PARTICLES = 16
+_LARGEST_REFIT_ERROR = 0.3
+_TINY, _NEARLY_ONE = 1e-290, 1 - 1e-15
+_VALUES_AT_ONCE = 4_000_000
+
+
+class Guide(NamedTuple):
+    """A subject's part of the sampler's coordinates. It affects the efficiency only."""
+
+    absorbed: Floats
+    precision: Floats
+    pull: Floats
+
+
+def with_coefficients(design: Design, raw: Arrays) -> Arrays:
+    """The draws, with the vector that `Guide.absorbed` multiplies."""
+    draws = ({name: value[i] for name, value in raw.items()} for i in range(count_of(raw)))
+    vectors = [np.concatenate(pooling.population_coefficients(design, d, NUMPY)) for d in draws]
+    return raw | {"coefficients": np.stack(vectors)}
+
+
+class HeldOut(NamedTuple):
+    elpd: float
+    mcse: float
+    pareto_k: float
+    trusted: bool
+
+
+class _Deviations:
+    """Scores that are about standard normal in the posterior, whatever the spreads."""
+
+    def __init__(self, design: Design, raw: Arrays, guide: Guide) -> None:
+        self.whiten = np.linalg.inv(deviation_factor(design, raw))
+        precision = self.whiten.mT @ self.whiten + np.diag(guide.precision)
+        self.root = np.linalg.cholesky(np.linalg.inv(precision))
+        pull = guide.pull - guide.precision * (raw["coefficients"] @ guide.absorbed.T)
+        self.centre = np.linalg.solve(precision, pull[..., None])[..., 0]
+
+    def scores(self, raw: Arrays, _: np.random.Generator) -> Floats:
+        return np.linalg.solve(self.root, raw["deviation"].mT - self.centre[..., None])[..., 0]
+
+    def at(self, scores: Floats) -> tuple[Floats, Floats]:
+        """The deviations, and the population's log density of the scores, less 2π's term."""
+        deviation = self.centre + np.matvec(self.root, scores)
+        log_scale = np.log(np.einsum("dii,dii->di", self.root, self.whiten)).sum(axis=-1)
+        return deviation, log_scale - (np.matvec(self.whiten, deviation) ** 2).sum(axis=-1) / 2
+
+
+class _Histograms:
+    """Normal scores of the gamma variates behind a Dirichlet that is like the posterior."""
+
+    def __init__(self, raw: Arrays, counts: Floats) -> None:
+        self.prior, self.counts = concentration(raw), counts
+        self.shape = self.prior + counts
+
+    def scores(self, raw: Arrays, rng: np.random.Generator) -> Floats:
+        m = raw["m_subject"][:, 0]
+        gamma = m * rng.gamma(self.shape.sum(axis=1, keepdims=True))
+        share = special.gammainc(self.shape, np.maximum(gamma, _TINY))
+        # A cell that underflowed lies anywhere below that: the trials cannot tell.
+        share *= np.where(gamma < _TINY, rng.random(m.shape), 1)
+        return np.asarray(special.ndtri(np.clip(share, _TINY, _NEARLY_ONE)))
+
+    def at(self, scores: Floats) -> tuple[Floats, Floats]:
+        share = np.minimum(special.ndtr(scores), _NEARLY_ONE)
+        gamma = np.maximum(special.gammaincinv(self.shape, share), _TINY)
+        m = gamma / gamma.sum(axis=1, keepdims=True)
+        ratio = _log_beta(self.shape) - _log_beta(self.prior) - np.log(m) @ self.counts
+        return m, ratio - (scores**2).sum(axis=-1) / 2
+
+
+def _counts(raw: Arrays) -> Floats:
+    """What a subject's trials add to the Dirichlet's parameters, by matching moments."""
+    m = raw["m_subject"][:, 0]
+    mean = m.mean(axis=0)
+    total = (mean * (1 - mean)).sum() / m.var(axis=0).sum() - 1
+    is_seen = np.quantile(m, 0.01, axis=0) > 1e-4
+    return np.asarray(is_seen * np.maximum(total * mean - concentration(raw).mean(axis=0), 0))
+
+
+def _log_beta(a: Floats) -> Floats:
+    return np.asarray(special.gammaln(a).sum(axis=-1) - special.gammaln(a.sum(axis=-1)))
+
+
+def _features(design: Design, raw: Arrays) -> Floats:
+    """What a subject's scores may move with."""
+    columns = [raw[name] for name in pooling.spread_names(design)]
+    columns += [raw[f"{name}_effect"] for name, p in design.predictors.items() if p.names]
+    columns += [
+        parameter.link(raw[name], NUMPY)
+        for name, parameter in design.parameters.items()
+        if not parameter.is_tilt
+    ]
+    columns += [np.log(raw["kappa"])] if "kappa" in raw else []
+    return np.hstack([column.reshape(len(column), -1) for column in columns])
+
+
+def _proposal(scores: Floats, features: Floats, at: Floats) -> tuple[Floats, Floats]:
+    """A regression's means at other features, and the Cholesky factor of what it leaves."""
+    x, at = ((f - features.mean(axis=0)) / (features.std(axis=0) + 1e-12) for f in (features, at))
+    count, width, centred = x.shape[1], scores.shape[1], scores - scores.mean(axis=0)
+    slopes = np.linalg.solve(x.T @ x + count * np.eye(count), x.T @ centred)
+    rest = centred - x @ slopes
+    covariance = (rest.T @ rest + np.eye(width)) / max(1, len(x) - count)
+    factor = np.broadcast_to(np.linalg.cholesky(covariance), (len(at), width, width))
+    return scores.mean(axis=0) + at @ slopes, factor
+
+
+def _log_likelihood(own: Design, raw: Arrays) -> Floats:
+    step = max(1, _VALUES_AT_ONCE // own.trials.sizes["trial"])
+    parts = (
+        pointwise(own, {name: value[start : start + step] for name, value in raw.items()})
+        for start in range(0, count_of(raw), step)
+    )
+    return np.concatenate([part.sum(axis=1) for part in parts])
+
+
+class Marginal:
+    """`own` has one subject's trials, and `raw` draws `with_coefficients` and nobody else."""
+
+    def __init__(
+        self, own: Design, raw: Arrays, guide: Guide, chains: int, rng: np.random.Generator
+    ) -> None:
+        self.own, self.guide, self.rng = own, guide, rng
+        self.counts = _counts(raw) if "m_subject" in raw else None
+        self.scores = np.hstack([block.scores(raw, rng) for block in self._blocks(raw).values()])
+        self.features = _features(own, raw)
+        # Each half's proposal comes from the other, so that it owes nothing to its own draws.
+        halves = np.array_split(np.arange(count_of(raw)), 2)
+        fitted = (
+            _proposal(self.scores[other], self.features[other], self.features[half])
+            for half, other in zip(halves, halves[::-1], strict=True)
+        )
+        mean, factor = map(np.concatenate, zip(*fitted, strict=True))
+        drawn = np.linalg.solve(factor, (self.scores - mean)[..., None])[..., 0]
+        self.at_draws = self._log_marginal(raw, mean, factor, drawn).reshape(chains, -1)
+
+    def _blocks(self, raw: Arrays) -> dict[str, _Deviations | _Histograms]:
+        deviations = _Deviations(self.own, raw, self.guide)
+        if self.counts is None:
+            return {"deviation": deviations}
+        return {"deviation": deviations, "m_subject": _Histograms(raw, self.counts)}
+
+    def _log_marginal(self, raw: Arrays, mean: Floats, factor: Floats, first: Floats) -> Floats:
+        normals = [first, *self.rng.standard_normal((PARTICLES - 1, *mean.shape))]
+        log_volume = np.log(np.diagonal(factor, axis1=1, axis2=2)).sum(axis=1)
+        blocks, log_weights = self._blocks(raw), np.empty((PARTICLES, len(mean)))
+        for log_weight, normal in zip(log_weights, normals, strict=True):
+            parts = np.split(mean + np.matvec(factor, normal), [raw["deviation"].shape[-1]], axis=1)
+            particle, log_weight[:] = dict(raw), log_volume + (normal**2).sum(axis=1) / 2
+            for (name, block), scores in zip(blocks.items(), parts, strict=False):
+                value, log_density = block.at(scores)
+                particle[name] = value[:, None]
+                log_weight += log_density
+            log_weight += _log_likelihood(self.own, particle)
+        log_weights[np.isnan(log_weights)] = -np.inf
+        return np.asarray(special.logsumexp(log_weights, axis=0) - math.log(PARTICLES))
+
+    def by_weighting(self) -> HeldOut:
+        logs = self.at_draws
+        if not np.isfinite(logs).all():
+            return HeldOut(math.nan, math.nan, math.nan, False)
+        smoothed, pareto_k, trusted = smooth(-logs.ravel(), effective_size(logs) / logs.size)
+        elpd = float(special.logsumexp(smoothed + logs.ravel()))
+        return HeldOut(elpd, mean_of(smoothed.reshape(logs.shape)).se, pareto_k, trusted)
+
+    def by_refit(self, raw: Arrays, chains: int) -> HeldOut:
+        """`raw` are draws of the posterior without this subject's trials."""
+        mean, factor = _proposal(self.scores, self.features, _features(self.own, raw))
+        fresh = self.rng.standard_normal(mean.shape)
+        without = self._log_marginal(raw, mean, factor, fresh).reshape(chains, -1)
+
+        def sides(elpd: float) -> tuple[Floats, Floats]:
+            return special.log_expit(without - elpd), special.log_expit(elpd - self.at_draws)
+
+        def imbalance(elpd: float) -> float:
+            one, other = sides(elpd)
+            return log_mean(one) - log_mean(other)
+
+        if not np.isfinite([self.at_draws.sum(), without.max()]).all():
+            return HeldOut(math.nan, math.nan, math.nan, False)
+        ends = self.at_draws.min(), self.at_draws.max(), without.max()
+        elpd = optimize.brentq(imbalance, min(ends) - 50, max(ends) + 50)
+        mcse = math.hypot(*(mean_of(side).se for side in sides(elpd)))
+        return HeldOut(elpd, mcse, math.nan, mcse <= _LARGEST_REFIT_ERROR)
