@@ -89,6 +89,10 @@ def test_an_estimate_on_a_bound_is_exact_and_has_no_standard_error():
     assert (estimates["m5"] == 0).all()
     assert estimates["m5_sd"].isna().all()
     assert estimates["K_sd"].notna().all()
+    assert estimates["K_max"].eq(3).all()
+    np.testing.assert_allclose(
+        estimates["K_min"] + estimates["p_inc"] * (3 - estimates["K_min"]), estimates["K"]
+    )
     assert estimates["converged"].all()
 
 

@@ -27,7 +27,7 @@ from tva_bayes.model.specification import Model
 from tva_bayes.model.variables import raw_from_variables
 
 _SUFFIXES = ("", "_sd", "_lower", "_upper")
-_QUALITY = ("trials", "error_rate", "r_squared")
+_QUALITY = ("trials", "error_rate", "r_squared", "K_min", "K_max", "p_inc")
 _SCALARS = ("loglik", "parameters", "aic", "bic", "r_hat", "ess_bulk", "ess_tail", "divergences")
 
 
@@ -131,7 +131,7 @@ class FitView:
                 }
         table["converged"] = self.converged
         table |= {name: self.tree.attrs[name] for name in _SCALARS if name in self.tree.attrs}
-        table |= {name: found[name].values for name in _QUALITY}
+        table |= {name: found[name].values for name in _QUALITY if name in found}
         table |= {"problems": " ".join(self.problems), "notes": " ".join(self.notes)}
         if self.is_group:  # A subject's own chains can fail where the population's pass.
             table |= {name: found[name].values for name in ("r_hat", "ess_bulk", "ess_tail")}

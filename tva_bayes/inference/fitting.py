@@ -13,6 +13,7 @@ import xarray as xr
 
 from tva_bayes.data.values import listing
 from tva_bayes.errors import InputError, unknown
+from tva_bayes.inference.capacity_summary import shifted_binomial
 from tva_bayes.inference.compiled import Compiled
 from tva_bayes.inference.curvature import curvature
 from tva_bayes.inference.diagnostics import advice
@@ -25,6 +26,7 @@ from tva_bayes.inference.storage import FORMAT_VERSION
 from tva_bayes.inference.workers import available_cores
 from tva_bayes.model.coordinates import Coordinates
 from tva_bayes.model.design import Design
+from tva_bayes.model.equations import histogram, parameter_values
 from tva_bayes.model.identification import Identification, identify
 from tva_bayes.model.maths import NUMPY
 from tva_bayes.model.results import result_columns
@@ -198,7 +200,12 @@ def _maximum_outcome(
         "x": ("coordinate", maximum.x),
         "covariance": (("coordinate", "other"), found.covariance),
     }
-    quality = fit_quality(design, coordinates.raw(maximum.x[None], compiled.data, NUMPY))
+    raw = coordinates.raw(maximum.x[None], compiled.data, NUMPY)
+    quality = fit_quality(design, raw)
+    if "m" in design.parameters:
+        values = parameter_values(design, raw, design.cells(design.units), NUMPY)
+        m = histogram(design, values, NUMPY, lapses=False)[0]
+        quality = quality.assign(**shifted_binomial(np.resize(m, (len(quality), m.shape[1]))))
     groups = {
         "maximum": xr.Dataset(point | marks),
         "estimates": estimates_dataset(summaries, identification.unidentified, quality),
