@@ -11,7 +11,10 @@ from tva_bayes.race.rows import Floats
 
 _ASCENT_STEPS = 4
 _LONGEST_STEP = 3.0
+# A step this wide gives a kink a finite curvature. A wider one would misjudge a skewed peak.
+_STEP = 0.4
 _LEAST_PRECISION = 0.05
+_NARROWEST_PROPOSAL = 0.8
 _CORRECTING_PAIRS = 1
 _DEGREES = 6.0
 
@@ -54,19 +57,20 @@ def integrate(slices: Slices, rough: int, rng: np.random.Generator) -> Integrals
         values = slices(np.zeros((count, 0)))[0]
         return Integrals(values, values)
     mode, height, inverse = _modes(slices)
-    # Differences a standard deviation wide see the peak's breadth even where it has a kink.
-    steps, rest = np.eye(dim)[:, None, :], slices._replace(origins=slices.origins[rough:])
+    steps, rest = _STEP * np.eye(dim)[:, None, :], slices._replace(origins=slices.origins[rough:])
     differences = rest(mode[rough:] - steps)[1] - rest(mode[rough:] + steps)[1]
-    hessian = np.concatenate([np.linalg.inv(inverse[:rough]), np.moveaxis(differences, 0, 1) / 2])
+    measured = np.moveaxis(differences, 0, 1) / (2 * _STEP)
+    hessian = np.concatenate([np.linalg.inv(inverse[:rough]), measured])
     precisions, directions = np.linalg.eigh((hessian + hessian.mT) / 2)
     spreads = np.maximum(precisions, _LEAST_PRECISION) ** -0.5
-    log_volume = np.log(spreads).sum(axis=1)
+    laplace = height + np.log(math.sqrt(2 * math.pi) * spreads).sum(axis=1)
 
+    spreads = np.maximum(spreads, _NARROWEST_PROPOSAL)
     draws, log_proposal = student_draws(rng, (_CORRECTING_PAIRS, count, dim))
     offsets = np.matvec(directions, draws * spreads)
     weights = slices(np.stack([mode + offsets, mode - offsets]))[0] - log_proposal
     corrected = logsumexp(weights, axis=(0, 1)) - math.log(2 * _CORRECTING_PAIRS)
-    return Integrals(height + dim / 2 * math.log(2 * math.pi) + log_volume, corrected + log_volume)
+    return Integrals(laplace, corrected + np.log(spreads).sum(axis=1))
 
 
 def _modes(slices: Slices) -> tuple[Floats, Floats, Floats]:

@@ -43,15 +43,17 @@ def mean_of(log_values: Floats) -> Evidence:
     return Evidence(estimate, float(weights.std(ddof=1)) / math.sqrt(effective_size(weights)))
 
 
-def importance_estimate(log_weights: Floats) -> Evidence:
-    """`mean_of` importance weights, flagged if a few of them decide it."""
+def importance_estimate(log_weights: Floats, *, bounded: bool = False) -> Evidence:
+    """`mean_of` importance weights, flagged if a few of them decide it.
+
+    The tail's shape is not judged for weights that are known to be `bounded`.
+    """
     found = mean_of(log_weights)
     if not found.reliable:
         return found
     effective = log_weights.size / np.exp(2 * (log_weights - found.log_evidence)).mean()
     if effective < _FEWEST_EFFECTIVE:
         return found.flagged(f"the weights rest on {effective:.0f} effective draws")
-    tail = smooth(log_weights.ravel())
-    if not tail.trusted:
+    if not bounded and not (tail := smooth(log_weights.ravel())).trusted:
         return found.flagged(f"the weights have a heavy tail (Pareto k {tail.pareto_k:.2f})")
     return found

@@ -58,7 +58,8 @@ def split_estimates(view: FitView, rng: np.random.Generator) -> SplitEstimates:
         likelihood = laplace - _outer_prior(view, origins, inner)
     return SplitEstimates(
         _chain_average(likelihood, laplace - log_proposal, rng),
-        importance_estimate((corrected - log_proposal)[None]),
+        # Student's tails outlast the posterior's, which are exponential at worst.
+        importance_estimate((corrected - log_proposal)[None], bounded=True),
     )
 
 

@@ -26,7 +26,10 @@ class Capacity(NamedTuple):
 def _free_parameters(max_k: int, prior: Prior) -> list[Parameter]:
     labels = tuple(str(k) for k in range(1, max_k + 1))
     # K is a tilt of the histogram, m_k·exp(k·K), which is 0 unless a formula moves it.
-    return [Parameter("m", prior, labels=labels), Parameter("K", normal(0, 1), scale=1.5, variable="K_tilt")]
+    return [
+        Parameter("m", prior, labels=labels),
+        Parameter("K", normal(0, 1), scale=1.5, variable="K_tilt"),
+    ]
 
 
 def _free(values: Arrays, max_k: int, maths: Maths) -> Array:
