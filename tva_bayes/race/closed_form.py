@@ -1,4 +1,4 @@
-"""The report probability as an alternating sum (Appendices D, E, G and I), eight rows at once.
+"""The report probability as an alternating sum (Appendices D, E, G and I), several rows at once.
 
 With hits R, missed targets U and distractors D, the sum runs over X ⊆ R and Y ⊆ D:
 

@@ -4,7 +4,7 @@
 
 f is the density of τ. A(s) is the chance that memory holds R, and perhaps distractors, with
 room to spare if time runs out at s. B(s) is the rate at which a full memory that holds them turns
-the next item away. Gauss-Legendre panels are halved until they agree; eight nodes go at once.
+the next item away. Gauss-Legendre panels are halved until they agree; several nodes go at once.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The state of the race at eight times at once, and the panels of time that cover it."""
+"""The state of the race at several times at once, and the panels of time that cover it."""
 
 import math
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from tva_bayes.race.lanes import WIDTH, Lanes, LaneTable, as_table, lane, splat
 from tva_bayes.race.special import exp_and_expm1, log
 from tva_bayes.race.thresholds import EXPONENTIAL, GAUSSIAN, density_and_survival, landmarks
 
-GROUPS = 3
+GROUPS = 24 // WIDTH
 MOST_PANELS = 160
 
 

@@ -1,19 +1,20 @@
-"""`Lanes`, a Numba type for eight doubles that go through arithmetic together.
+"""`Lanes`, a Numba type for several doubles that go through arithmetic together.
 
 Kernels written with it read like scalar code and run on the processor's vector units. LLVM
-splits the eight into whatever width the machine has.
+splits them into whatever width the machine has.
 """
 
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-WIDTH = 8
+# Eight lanes need two registers each without AVX-512, and then four are quicker.
+WIDTH = 8 if binding.get_host_cpu_features().get("avx512f") else 4
 
 type Lanes = Any
 type LaneTable = Any
@@ -175,15 +176,15 @@ def _shared(_context: Any, indices: Any, start: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         data = context.make_array(indices)(context, builder, values[0]).data
         vectors = builder.bitcast(data, _INDICES.as_pointer())
-        eight = builder.load(builder.gep(vectors, [values[1]]), align=4)
-        first = builder.shuffle_vector(eight, eight, _INDICES(None))
-        return _all(builder, builder.icmp_unsigned("==", eight, first))
+        chosen = builder.load(builder.gep(vectors, [values[1]]), align=4)
+        first = builder.shuffle_vector(chosen, chosen, _INDICES(None))
+        return _all(builder, builder.icmp_unsigned("==", chosen, first))
 
     return types.boolean(indices, types.intp), generate
 
 
 shared = intrinsic(_shared)
-"""`shared(array, start)`: whether the `start`-th eight of a contiguous uint32 array are equal."""
+"""`shared(array, start)`: whether the `start`-th lanes of a contiguous uint32 array are equal."""
 lane = intrinsic(_lane)
 with_lane = intrinsic(_with_lane)
 as_table = intrinsic(_as_table)

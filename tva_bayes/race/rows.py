@@ -20,7 +20,7 @@ EMPTY, HIT, DISTRACTOR, MISSED = range(4)
 
 
 class Rows(NamedTuple):
-    """Distinct trials in batches of eight that have as many hits and as many distractors.
+    """Distinct trials in batches of `WIDTH` that have as many hits and as many distractors.
 
     The kernels see all parameters as one vector: the table of rates, the table of m, mu0, the
     spreads and a final 0 for empty places. `source` says where in it each input of a row lies.
@@ -29,7 +29,7 @@ class Rows(NamedTuple):
     counts: Integers  # (batch, 3): hits, distractors, rows in use
     source: NDArray[np.uint32]  # (batch, input, lane)
     exposure: Floats  # (batch, lane)
-    slot: Integers  # (trial,): batch·8 + lane
+    slot: Integers  # (trial,): batch·WIDTH + lane
     sizes: Integers  # The number of parameters, and of capacities.
 
 
