@@ -45,7 +45,7 @@ def test_options_change_a_model_file_and_keep_the_rest(tmp_path):
     path = tmp_path / "model.toml"
     path.write_text('method = "ml"\nlapses = true\nmax_k = 4\n[fixed]\nt0 = 5\nalpha = 1\n')
     model = model_from_options(parse("--model", path, "--no-lapses", "--fix", "t0=0"))
-    assert model == tva.Model(method="ml", max_k=4, fixed={"t0": 0, "alpha": 1})
+    assert model == tva.Model(method="ml", lapses=False, max_k=4, fixed={"t0": 0, "alpha": 1})
 
 
 def test_sampler_options_change_the_given_default():

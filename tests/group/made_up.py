@@ -6,6 +6,7 @@ import xarray as xr
 
 from tva_bayes.inference.diagnostics import Verdict
 from tva_bayes.inference.fitting import assemble, sampled_outcome
+from tva_bayes.inference.group import verdict_columns
 from tva_bayes.inference.nuts import Sampler
 from tva_bayes.inference.sampling import Sampled
 from tva_bayes.model import pooling
@@ -13,6 +14,7 @@ from tva_bayes.model.design import Design
 from tva_bayes.model.identification import identify
 
 HISTOGRAM = np.array([0.05, 0.15, 0.35, 0.3, 0.1, 0.05])
+PASSED = Verdict(1.0, 1000.0, 1000.0, 0, [])
 
 
 def made_up_fit(trials, model, draws=100, noise=0.0, problems=(), **given):
@@ -41,11 +43,8 @@ def made_up_fit(trials, model, draws=100, noise=0.0, problems=(), **given):
         value += noise * name.endswith("_effect") * rng.standard_normal(value.shape)
         variables[name] = ("chain", "draw", *(f"{name}{i}" for i in range(value.ndim - 2))), value
     posterior = xr.Dataset(variables)
-    verdict = Verdict(1.0, 1000.0, 1000.0, 0, list(problems))
+    verdict = PASSED._replace(problems=list(problems))
     sampled = Sampled(posterior, xr.Dataset(), pd.DataFrame(), verdict, Sampler(), 1)
     outcome = sampled_outcome(design, sampled, identification := identify(design))
-    own = {"r_hat": 1.0, "ess_bulk": 1000.0, "ess_tail": 1000.0, "problems": ""}
-    outcome.groups["estimates"].update(
-        {name: ("unit", np.full(len(design.units), value)) for name, value in own.items()}
-    )
+    outcome.groups["estimates"].update(verdict_columns([PASSED] * len(design.units)))
     return assemble(design, outcome, identification, "nuts", None, 0, {})

@@ -210,12 +210,12 @@ def test_a_patient_in_the_fit_is_placed_among_the_controls(speeds):
 def test_a_patient_fitted_alone_is_placed_among_controls(trials):
     controls = trials.isel(trial=trials["group"].values == "control")
     own = trials.isel(trial=trials["subject"].values == "s12")
-    group = made_up_fit(controls, model(), 500, t0=10, t0_spread=[5])
-    alone = tva.fit(own)
+    group = made_up_fit(controls, model(), 1000, t0=10, t0_spread=[5])
+    alone = tva.fit(own, sampler=tva.Sampler(chains=2, retries=0))  # As many draws as the group.
     row = contrast(tva.place_patient(group, alone), parameter="t0")
     draws = alone["posterior"]["t0"].values
     expected = (np.quantile(draws, [0.025, 0.5, 0.975]) - 10) / 5
-    assert [row.z_lower, row.z, row.z_upper] == pytest.approx(expected, abs=0.15)
+    assert [row.z_lower, row.z, row.z_upper] == pytest.approx(expected, abs=0.01)
     assert row.percentile == pytest.approx(100 * stats.norm(10, 5).cdf(draws).mean(), abs=1)
     with pytest.raises(tva.InputError, match="differ in lapses"):
         tva.place_patient(made_up_fit(controls, model(lapses=True)), alone)
@@ -225,7 +225,6 @@ def test_a_patient_fitted_alone_is_placed_among_controls(trials):
         tva.population(alone)
 
 
-@pytest.mark.xdist_group("group_study")
 def test_a_real_fit_finds_the_simulated_effects(study_fit):
     table = tva.population(study_fit).set_index(["parameter", "term"])
     for term, ratio in ("group[patient]", study.PATIENT_C), ("cue[valid]", study.CUE_C):

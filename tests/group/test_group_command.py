@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from group import study
 from group.made_up import made_up_fit
 
@@ -13,8 +14,6 @@ from tva_bayes.cli import main
 from tva_bayes.cli.folder import RECORD
 from tva_bayes.inference.group import prepare_group
 from tva_bayes.inference.native import NativeFunction
-
-shares_fits = pytest.mark.xdist_group("group_small")
 
 
 def run(*arguments):
@@ -80,7 +79,6 @@ def test_unbalanced_within_subject_factors_pass(trials, left_out, formula):
     assert design.predictors["C"].names == ["cue[valid]"]
 
 
-@shares_fits
 def test_the_command_finds_the_effect_and_writes_everything(small_runs):
     folder = small_runs[0]
     table = pd.read_csv(folder / "population.csv")
@@ -97,7 +95,6 @@ def test_the_command_finds_the_effect_and_writes_everything(small_runs):
     assert "s8&#39;s C is below the range" in page
 
 
-@shares_fits
 def test_an_interrupted_run_uses_its_saved_fit(small_runs, small_file, tmp_path, monkeypatch):
     folder = shutil.copytree(small_runs[1], tmp_path / "out")
     record = json.loads((folder / RECORD).read_text())
@@ -105,14 +102,13 @@ def test_an_interrupted_run_uses_its_saved_fit(small_runs, small_file, tmp_path,
     (folder / "report.html").unlink()
     monkeypatch.setattr("tva_bayes.inference.group.fit_group", lambda *_, **__: pytest.fail())
     fit = tva.load_fit(folder / "group.nc")
-    fit["estimates"]["problems"] = "unit", ["The chains disagree.", *[""] * 7]
+    fit["estimates"]["problems"] = xr.Variable("unit", ["The chains disagree.", *[""] * 7])
     tva.save_fit(fit, folder / "group.nc", overwrite=True)
     # One subject's failure is enough for the status.
     assert run("group", small_file, *study.SMALL, "--out", folder) == 3
     assert "Do not use the estimates of s1." in (folder / "report.html").read_text(encoding="utf-8")
 
 
-@shares_fits
 def test_by_fits_each_level_and_a_short_run_is_not_passed_off(small_file, tmp_path, capsys):
     short = "--draws=40", "--tune=100", "--chains=2", "--retries=0", "--by=visit"
     assert run("group", small_file, *study.SMALL, *short, "--out", tmp_path) == 3
@@ -123,7 +119,6 @@ def test_by_fits_each_level_and_a_short_run_is_not_passed_off(small_file, tmp_pa
     assert "No conclusion is drawn" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-@shares_fits
 def test_a_patient_is_kept_out_of_the_controls(small_runs, small_file, tmp_path):
     def add_patient(table):
         slow = table[table["subject"] == "s8"].assign(subject="../case")

@@ -18,8 +18,6 @@ from tva_bayes.inference.fits import FitView
 from tva_bayes.model.design import Design
 from tva_bayes.model.pooling import model_data
 
-shares_fits = pytest.mark.xdist_group("group_small")
-
 
 @pytest.mark.parametrize("options", [{}, {"capacity": "traditional", "threshold": "constant"}])
 def test_a_held_out_subject_matches_brute_force(trials, options):
@@ -45,7 +43,6 @@ def test_a_held_out_subject_matches_brute_force(trials, options):
         assert found.elpd == pytest.approx(truth, abs=0.1)
 
 
-@pytest.mark.xdist_group("group_study")
 def test_trials_a_subject_at_a_time_match_all_at_once(study_fit):
     view = FitView(study_fit)
     logp = pointwise(view.design, view.draws())
@@ -65,7 +62,6 @@ def test_terms_between_subjects_are_recognised(trials):
     assert terms("K ~ age") == terms("K ~ age", capacity="binomial") == {("K", "age")}
 
 
-@shares_fits
 def test_the_command_leaves_out_subjects_for_an_effect_of_group(small_runs, tmp_path, capsys):
     assert main(["compare", *map(str, small_runs), "--out", str(tmp_path)]) == 0
     assert "one subject at a time" in capsys.readouterr().out
@@ -79,7 +75,6 @@ def test_the_command_leaves_out_subjects_for_an_effect_of_group(small_runs, tmp_
     assert math.exp(-worse.log_bf) > pd.read_csv(small_runs[0] / "population.csv")["bf10"].max()
 
 
-@shares_fits
 def test_trials_that_alone_set_an_edge_are_flagged(small_runs):
     paths = [folder / "group.nc" for folder in small_runs]
     found = tva.compare_groups(paths, unit="trial", progress=False)
@@ -97,7 +92,6 @@ def test_trials_that_alone_set_an_edge_are_flagged(small_runs):
     assert found.differ_between_subjects
 
 
-@shares_fits
 def test_model_files_are_fitted_and_compared(small_file, tmp_path, capsys):
     (tmp_path / "none.toml").write_text("")
     (tmp_path / "group.toml").write_text('formulas = ["C ~ group"]')

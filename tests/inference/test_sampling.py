@@ -7,7 +7,7 @@ from scipy import stats
 
 import tva_bayes as tva
 from tva_bayes.inference import native, sampling
-from tva_bayes.inference.diagnostics import diagnose, judge
+from tva_bayes.inference.diagnostics import Verdict, diagnose, judge
 from tva_bayes.inference.fits import FitView
 
 TRUTH = {"m": [0.05, 0.25, 0.4, 0.25, 0.05, 0], "C": 55, "t0": 16, "sigma0": 8, "alpha": 0.5}
@@ -85,6 +85,31 @@ def test_a_failed_fit_is_rerun_more_carefully_and_marked_if_it_still_fails(trial
     rerun = tva.fit(trials, sampler=tva.Sampler(**short))
     assert rerun.attrs["converged"]
     assert rerun.attrs["attempts"] > 1
+
+
+@pytest.mark.parametrize(("r_hat", "is_kept"), [(1.02, True), (1.2, False)])
+def test_a_run_that_was_only_short_is_extended(trials, monkeypatch, r_hat, is_kept):
+    first = tva.fit(trials, sampler=tva.Sampler(draws=50, retries=0))["posterior"]["C"]
+    monkeypatch.setattr(sampling, "judge", lambda *_: Verdict(r_hat, 90.0, 90.0, 0, ["Too few."]))
+    longer = tva.fit(trials, sampler=tva.Sampler(draws=50, retries=1))["posterior"]["C"]
+    assert longer["draw"].values.tolist() == list(range(100))
+    assert np.array_equal(longer[:, :50], first) == is_kept
+    assert not np.array_equal(longer[:, 50:], first)
+
+
+@pytest.mark.parametrize(("r_hat", "draws"), [(1.02, 2000), (1.2, 1000)])
+def test_a_subject_who_only_needs_more_draws_gets_them(fit, monkeypatch, r_hat, draws):
+    monkeypatch.setattr(sampling, "judge", lambda *_: Verdict(1.0, 900.0, 900.0, 0, []))
+    own = [Verdict(r_hat, 90.0, 90.0, 0, ["Too few."])]
+    sampled = sampling.sample(
+        FitView(fit).compiled,
+        tva.Sampler(retries=1),
+        np.random.SeedSequence(0),
+        cores=1,
+        judge_subjects=lambda _: own,
+    )
+    assert sampled.posterior.sizes["draw"] == draws
+    assert sampled.subjects == own
 
 
 def test_divergences_alone_fail_a_fit_and_shorten_the_steps():

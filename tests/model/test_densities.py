@@ -9,12 +9,14 @@ import tva_bayes as tva
 from tva_bayes.model.design import Design
 from tva_bayes.model.graph import build_model
 from tva_bayes.model.histograms import _draw, _log_mass, _logp
+from tva_bayes.model.maths import NUMPY
+from tva_bayes.model.random_variables import Lead
 
 PYTHON = pytensor.compile.mode.Mode("py", "fast_compile")
 
 
-def softplus(x):
-    return np.logaddexp(0, x)
+def log_mass(z, a):
+    return _log_mass(z, a, lambda x: np.logaddexp(0, x), NUMPY)[0]
 
 
 def jacobian(function, x, step=1e-6):
@@ -24,13 +26,13 @@ def jacobian(function, x, step=1e-6):
 @pytest.mark.parametrize("seed", range(5))
 def test_the_latent_histogram_has_a_dirichlet_density(seed):
     rng = np.random.default_rng(seed)
-    a, z = rng.uniform(0.05, 3, 4), rng.normal(-2.5, 1, 4)
+    a, z = rng.uniform(0.05, 3, 4), rng.normal(1, 2, 4)
 
     def parts(z):
-        mass = np.exp(_log_mass(z, a, softplus))
+        mass = np.exp(log_mass(z, a))
         return np.append((mass / mass.sum())[:-1], mass.sum())
 
-    mass = np.exp(_log_mass(z, a, softplus))
+    mass = np.exp(log_mass(z, a))
     expected = stats.dirichlet(a).logpdf(mass / mass.sum()) + stats.gamma(10, 0, 0.1).logpdf(
         mass.sum()
     )
@@ -42,7 +44,7 @@ def test_the_latent_histogram_has_a_dirichlet_density(seed):
 def test_latent_draws_give_dirichlet_histograms():
     a = np.array([0.02, 0.4, 2.0])
     z = _draw(10.0, a, np.random.default_rng(0), (20_000,))
-    m = special.softmax(_log_mass(z, a, softplus), axis=1)
+    m = special.softmax(log_mass(z, a), axis=1)
     for k in range(3):
         assert stats.kstest(m[:, k], stats.beta(a[k], a.sum() - a[k]).cdf).pvalue > 0.001
 
@@ -84,6 +86,16 @@ def test_the_traditional_prior_is_not_renormalised_to_its_edges():
     prior += stats.lognorm(1, 0, 0.6).logpdf(alpha)
     found = model.compile_logp(jacobian=False, mode=PYTHON)(point)
     assert found == pytest.approx(likelihood.sum() + prior, abs=1e-7)
+
+
+def test_a_gaussian_thresholds_coordinate_has_the_right_jacobian():
+    lead, inputs = Lead(), (20.0, 3.0)
+    x = pytensor.tensor.as_tensor(np.linspace(-6, 4, 11))
+    t0, ahead = (lead.backward(x + step, *inputs).eval(mode=PYTHON) for step in (0, 1e-7))
+    found = lead.log_jac_det(x, *inputs).eval(mode=PYTHON)
+    np.testing.assert_allclose(found, np.log((t0 - ahead) / 1e-7), atol=1e-5)
+    np.testing.assert_allclose(lead.forward(t0, *inputs).eval(mode=PYTHON), x.data, atol=1e-9)
+    assert t0.min() < 20 < t0.max()
 
 
 @pytest.mark.parametrize("threshold", ["gaussian", "constant"])

@@ -29,7 +29,7 @@ def test_a_formula_means_what_it_says(trials):
     )
     names = design.predictors["C"].names
     effects = {"group[patient]": -0.3, "drug[active]": 0.2, "age": -0.01}
-    effects["group:drug[patient, active]"] = 0.1
+    effects["group[patient]:drug[active]"] = 0.1
     deviation = np.zeros((4, design.deviation_columns["m"].stop))
     deviation[:, :2] = own = np.random.default_rng(0).normal(0, 0.2, (4, 2))
     raw = {name: np.ones(parameter.size) for name, parameter in design.parameters.items()}

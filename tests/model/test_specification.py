@@ -74,11 +74,11 @@ def test_an_error_in_a_model_file_names_the_file_and_line(tmp_path):
 @pytest.mark.parametrize("max_k", [2, 6, 12, 20])
 def test_the_traditional_prior_matches_the_dirichlets_mean_capacity(max_k):
     k = np.arange(1, max_k + 1)
-    means = np.random.default_rng(0).dirichlet(HISTOGRAM_PRIOR.concentrations(max_k), 200_000) @ k
+    histogram = stats.dirichlet(HISTOGRAM_PRIOR.concentrations(max_k))
     mean, sd = matching_capacity_prior(HISTOGRAM_PRIOR, max_k).arguments
     matched = stats.truncnorm((1 - mean) / sd, (max_k - mean) / sd, mean, sd)
-    assert matched.mean() == pytest.approx(means.mean(), abs=0.01)
-    assert matched.std() == pytest.approx(means.std(), abs=0.01)
+    assert matched.mean() == pytest.approx(histogram.mean() @ k, abs=0.01)
+    assert matched.std() == pytest.approx(np.sqrt(k @ histogram.cov() @ k), abs=0.01)
 
 
 def test_the_dirichlets_total_does_not_grow_with_the_display():

@@ -21,6 +21,7 @@ from tva_bayes.inference.fitting import check_seed, trials_digest
 from tva_bayes.inference.fitting import fit as fit_subject
 from tva_bayes.inference.nuts import Sampler
 from tva_bayes.model.design import Design
+from tva_bayes.model.draws import batches, count_draws
 from tva_bayes.model.inventory import ONE_EXPOSURE
 from tva_bayes.model.maths import NUMPY, Arrays
 from tva_bayes.model.results import label_names, unit_columns
@@ -50,7 +51,7 @@ def new_subject(
         grid = conditions.grid(f for f in factors if f not in given).assign(**given)
         named = [*factors, *(c for c in conditions.covariates_of(name) if c in given)]
         only = np.zeros(len(grid), np.int64)
-        parts = people.batches(raw, NUMBERS_A_ROW * len(grid))
+        parts = batches(raw, NUMBERS_A_ROW * len(grid))
         draws = np.concatenate([unit_columns(design, part, grid, only)[name] for part in parts])
         found = summarise_draws(draws) * (math.nan if name in view.unidentified else 1)
         for (_, row), values in zip(grid.iterrows(), found, strict=True):
@@ -109,7 +110,7 @@ def place_patient(
             raise InputError('The patient\'s fit needs a posterior. Fit with method="nuts".')
         rows = patient_rows(design, own.design, chosen)
         # Pairs of independent draws, in an order that owes nothing to either chain.
-        order = np.random.default_rng(seed).permutation(people.count_of(raw))
+        order = np.random.default_rng(seed).permutation(count_draws(raw))
         own_raw = {name: value[order] for name, value in own.draws(len(order), seed).items()}
         values, converged = unit_columns(own.design, own_raw, rows), own.converged
     else:
@@ -200,7 +201,7 @@ def _standing(
     frame, whose = for_each(rows, len(scores))
     rng, start = np.random.default_rng([seed, 1]), 0
     parts: dict[str, list[Floats]] = {name: [] for name in patient}
-    for batch in people.batches(raw, NUMBERS_A_ROW * len(frame) // 4):
+    for batch in batches(raw, NUMBERS_A_ROW * len(frame) // 4):
         sample = people.representative(design, batch, scores, rng)
         columns, stop = unit_columns(design, sample.raw, frame, whose), start + len(sample.weights)
         for name, draws in patient.items():

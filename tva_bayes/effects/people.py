@@ -3,24 +3,25 @@
 Each function gives `raw` draws in which `deviation` and `m_subject` are those people's.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 from scipy import stats
-from scipy.special import softmax
 
 from tva_bayes.errors import InputError
 from tva_bayes.inference.fits import FitView, posterior_draws
 from tva_bayes.model import pooling
 from tva_bayes.model.design import Design
+from tva_bayes.model.draws import (
+    count_draws,
+    deviation_factor,
+    new_histograms,
+    new_subjects,
+    only_subject,
+)
 from tva_bayes.model.maths import Arrays
 from tva_bayes.race.rows import Floats
-
-OWN = ("deviation", "m_subject")
-_NUMBERS_AT_ONCE = 2_000_000
-_SMALLEST_CONCENTRATION = 1e-30
 
 
 def group_view(fit: xr.DataTree) -> FitView:
@@ -30,21 +31,10 @@ def group_view(fit: xr.DataTree) -> FitView:
     return view
 
 
-def count_of(raw: Arrays) -> int:
-    return len(next(iter(raw.values())))
-
-
-def batches(raw: Arrays, size: int) -> Iterator[Arrays]:
-    """The draws, a few at a time, when each makes about `size` numbers."""
-    step = max(1, _NUMBERS_AT_ONCE // size)
-    for start in range(0, count_of(raw), step):
-        yield {name: value[start : start + step] for name, value in raw.items()}
-
-
 def with_correlations(design: Design, posterior: xr.Dataset, count: int | None = None) -> Arrays:
     """As `posterior_draws`, with the correlations. At most `count`, and none twice."""
     raw = posterior_draws(design, posterior)
-    total = count_of(raw)
+    total = count_draws(raw)
     for number in range(1, len(pooling.correlated_blocks(design)) + 1):
         values = posterior[f"correlation{number}"].values
         raw[f"correlation{number}"] = values.reshape(total, *values.shape[2:])
@@ -58,46 +48,17 @@ def population_draws(view: FitView, count: int | None = None) -> Arrays:
     return with_correlations(view.design, view.tree["posterior"].to_dataset(), count)
 
 
-def deviation_factor(design: Design, raw: Arrays) -> Floats:
-    """(draw, ·, ·): the Cholesky factor of the covariance of a subject's deviations."""
-    spreads = np.concatenate([raw[name] for name in pooling.spread_names(design)], axis=-1)
-    sd, effect = pooling.column_sd(design, spreads), pooling.effect_of_column(design)
-    factor = np.tile(np.eye(len(effect)), (len(sd), 1, 1))
-    for number, block in enumerate(pooling.correlated_blocks(design), 1):
-        columns = np.searchsorted(effect, block)
-        factor[:, columns[:, None], columns] = np.linalg.cholesky(raw[f"correlation{number}"])
-    return np.asarray(sd[:, :, None] * factor)
-
-
-def concentration(raw: Arrays) -> Floats:
-    """(draw, K): the parameters of the Dirichlet that subjects' histograms come from."""
-    return np.asarray(raw["kappa"][:, None] * raw["m"] + _SMALLEST_CONCENTRATION)
-
-
-def _histograms(raw: Arrays, people: int, rng: np.random.Generator) -> Floats:
-    a = np.repeat(concentration(raw)[:, None], people, axis=1)
-    # In logs, since a gamma variate of tiny shape underflows.
-    return np.asarray(softmax(np.log(rng.gamma(a + 1)) - rng.exponential(size=a.shape) / a, -1))
-
-
 def typical_subject(raw: Arrays) -> Arrays:
     """One person at the centre of the population."""
     own = {"deviation": np.zeros_like(raw["deviation"][:, :1])}
     return raw | own | ({"m_subject": raw["m"][:, None]} if "m_subject" in raw else {})
 
 
-def new_subjects(design: Design, raw: Arrays, people: int, rng: np.random.Generator) -> Arrays:
-    """Fresh people for each of `population_draws`."""
-    scores = rng.standard_normal((count_of(raw), people, raw["deviation"].shape[-1]))
-    own = {"deviation": scores @ deviation_factor(design, raw).mT}
-    return raw | own | ({"m_subject": _histograms(raw, people, rng)} if "m_subject" in raw else {})
-
-
 def new_subject_draws(view: FitView, count: int, rng: np.random.Generator) -> Arrays:
     """`count` draws of one new person, who is subject 0, with the population's uncertainty."""
     raw = population_draws(view)
-    chosen = rng.choice(count_of(raw), count, replace=count > count_of(raw))
-    shared = {k: v[chosen, :1] if k in OWN else v[chosen] for k, v in raw.items()}
+    chosen = rng.choice(count_draws(raw), count, replace=count > count_draws(raw))
+    shared = {name: value[chosen] for name, value in only_subject(raw, 0).items()}
     return new_subjects(view.design, shared, 1, rng)
 
 
@@ -132,8 +93,8 @@ def representative(design: Design, raw: Arrays, scores: Floats, rng: np.random.G
     """
     own = {"deviation": scores @ deviation_factor(design, raw).mT}
     if "m_subject" not in raw:
-        return Sample(raw | own, np.full((count_of(raw), len(scores)), 1 / len(scores)))
-    m = _histograms(raw, len(scores) // 2, rng)
+        return Sample(raw | own, np.full((count_draws(raw), len(scores)), 1 / len(scores)))
+    m = new_histograms(raw, len(scores) // 2, rng)
     own["m_subject"] = np.tile(m, (1, 2, 1))
     return Sample(raw | own, np.tile(_control_weights(raw, m) / 2, 2))
 

@@ -12,12 +12,12 @@ from tva_bayes.effects.conditions import sources
 from tva_bayes.effects.people import (
     Sample,
     balanced_scores,
-    batches,
     representative,
     typical_subject,
 )
 from tva_bayes.model import equations
 from tva_bayes.model.design import Design
+from tva_bayes.model.draws import batches
 from tva_bayes.model.maths import NUMPY, Arrays
 from tva_bayes.model.results import unit_columns
 from tva_bayes.race.rows import Floats

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import logsumexp
 from threadpoolctl import threadpool_limits
 
-from tva_bayes.effects.people import OWN, count_of, population_draws, with_correlations
+from tva_bayes.effects.people import population_draws, with_correlations
 from tva_bayes.evidence.bridge import effective_size
 from tva_bayes.evidence.group_subject import Guide, Marginal, with_coefficients
 from tva_bayes.evidence.importance import smooth
@@ -20,6 +20,7 @@ from tva_bayes.inference.fits import FitView
 from tva_bayes.inference.nuts import Sampler
 from tva_bayes.inference.sampling import sample
 from tva_bayes.model.design import Design
+from tva_bayes.model.draws import count_draws, only_subject
 from tva_bayes.model.maths import Arrays
 from tva_bayes.model.observations import observe
 from tva_bayes.race.rows import Integers
@@ -50,10 +51,6 @@ def _thinned(view: FitView) -> tuple[Arrays, int]:
     return population_draws(view, chains * min(draws, max(10, _MOST_DRAWS // chains))), chains
 
 
-def _only(raw: Arrays, subject: int) -> Arrays:
-    return {name: value[:, subject, None] if name in OWN else value for name, value in raw.items()}
-
-
 def loo_trials(view: FitView, tell: Tell) -> pd.DataFrame:
     """A row a trial. It is `flagged` if its weights cannot be trusted or it alone sets an edge."""
     design, (raw, chains), parts = view.design, _thinned(view), []
@@ -61,13 +58,13 @@ def loo_trials(view: FitView, tell: Tell) -> pd.DataFrame:
     for position, subject in enumerate(design.subjects):
         tell(position + 1, len(design.subjects))
         rows = np.asarray(members[subject])
-        own, draws = one_subject(design, rows), _only(raw, position)
+        own, draws = one_subject(design, rows), only_subject(raw, position)
         first, kind = distinct_trials(own)
         elpd, pareto_k, trusted = np.empty((3, len(first)))
-        batches = math.ceil(len(first) * count_of(raw) / _VALUES_AT_ONCE)
+        batches = math.ceil(len(first) * count_draws(raw) / _VALUES_AT_ONCE)
         for batch in np.array_split(np.arange(len(first)), batches):
             values = np.ascontiguousarray(pointwise(with_trials(own, first[batch]), draws).T)
-            relative_ess = effective_size(values.sum(axis=0).reshape(chains, -1)) / count_of(raw)
+            relative_ess = effective_size(values.sum(axis=0).reshape(chains, -1)) / count_draws(raw)
             for i, logp in zip(batch, values, strict=True):
                 log_weights, pareto_k[i], trusted[i] = smooth(-logp, relative_ess)
                 elpd[i] = logsumexp(log_weights + logp)
@@ -87,7 +84,7 @@ def loo_subjects(
     def marginal(i: int) -> Marginal:
         guide = Guide(*(data[name][i] for name in Guide._fields))
         own = one_subject(design, np.flatnonzero(design.frame["subject"] == design.subjects[i]))
-        return Marginal(own, _only(raw, i), guide, chains, rng)
+        return Marginal(own, only_subject(raw, i), guide, chains, rng)
 
     for i, subject in enumerate(design.subjects):
         found = marginal(i).by_weighting()
@@ -126,4 +123,4 @@ def _draws_without(view: FitView, i: int, rng: np.random.Generator, cores: int) 
     diverged = float(sampled.statistics["diverging"].mean())
     if not sampled.verdict.r_hat <= _LARGEST_REFIT_R_HAT or diverged > _MOST_DIVERGENT:
         return None
-    return _only(with_coefficients(design, with_correlations(design, sampled.posterior)), i)
+    return only_subject(with_coefficients(design, with_correlations(design, sampled.posterior)), i)

@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from tva_bayes.effects.people import concentration, count_of, deviation_factor
 from tva_bayes.evidence.bridge import effective_size, log_mean
 from tva_bayes.evidence.importance import mean_of, smooth
 from tva_bayes.evidence.pointwise import pointwise
 from tva_bayes.model import pooling
 from tva_bayes.model.design import Design
+from tva_bayes.model.draws import concentration, count_draws, deviation_factor
 from tva_bayes.model.maths import NUMPY, Arrays
 from tva_bayes.race.rows import Floats
 
@@ -38,7 +38,7 @@ class Guide(NamedTuple):
 
 def with_coefficients(design: Design, raw: Arrays) -> Arrays:
     """The draws, with the vector that `Guide.absorbed` multiplies."""
-    draws = ({name: value[i] for name, value in raw.items()} for i in range(count_of(raw)))
+    draws = ({name: value[i] for name, value in raw.items()} for i in range(count_draws(raw)))
     vectors = [np.concatenate(pooling.population_coefficients(design, d, NUMPY)) for d in draws]
     return raw | {"coefficients": np.stack(vectors)}
 
@@ -134,7 +134,7 @@ def _log_likelihood(own: Design, raw: Arrays) -> Floats:
     step = max(1, _VALUES_AT_ONCE // own.trials.sizes["trial"])
     parts = (
         pointwise(own, {name: value[start : start + step] for name, value in raw.items()})
-        for start in range(0, count_of(raw), step)
+        for start in range(0, count_draws(raw), step)
     )
     return np.concatenate([part.sum(axis=1) for part in parts])
 
@@ -150,7 +150,7 @@ class Marginal:
         self.scores = np.hstack([block.scores(raw, rng) for block in self._blocks(raw).values()])
         self.features = _features(own, raw)
         # Each half's proposal comes from the other, so that it owes nothing to its own draws.
-        halves = np.array_split(np.arange(count_of(raw)), 2)
+        halves = np.array_split(np.arange(count_draws(raw)), 2)
         fitted = (
             _proposal(self.scores[other], self.features[other], self.features[half])
             for half, other in zip(halves, halves[::-1], strict=True)

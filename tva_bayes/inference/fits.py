@@ -29,6 +29,8 @@ from tva_bayes.model.variables import raw_from_variables
 _SUFFIXES = ("", "_sd", "_lower", "_upper")
 _QUALITY = ("trials", "error_rate", "r_squared", "K_min", "K_max", "p_inc")
 _SCALARS = ("loglik", "parameters", "aic", "bic", "r_hat", "ess_bulk", "ess_tail", "divergences")
+ABOUT_THE_FIT = {*_SCALARS, *_QUALITY, "converged", "problems", "notes"}
+"""The columns of the estimates that neither name a person nor estimate a parameter."""
 
 
 def estimates_dataset(
@@ -116,7 +118,7 @@ class FitView:
         found, units = self.group("estimates"), self.design.units
         table: dict[str, Any] = dict(self.key) | {k: units[k].to_numpy() for k in units.columns}
         taken = {f"{q}{suffix}" for q in found["quantity"].values for suffix in _SUFFIXES}
-        taken |= {*_SCALARS, "converged", "problems", "notes", *_QUALITY}
+        taken |= ABOUT_THE_FIT
         table = {f"{name}_column" if name in taken else name: v for name, v in table.items()}
         for quantity, values in zip(found["quantity"].values, found["value"].values, strict=True):
             table |= {

@@ -66,7 +66,7 @@ class ModelGraphs:
         shared = [v for v in graph_inputs(values) if isinstance(v, SharedVariable)]
         inputs = {variable: variable.type(variable.name) for variable in shared}
         # Whole arrays of draws go through NumPy as quickly as through code that needs compiling.
-        mode = Mode("py", in2out(_numpy_softplus))
+        mode = Mode("py", in2out(_numpy_special))
         function = pytensor.function([points, *inputs.values()], values, givens=inputs, mode=mode)
         dims = {rv.name: self.model.named_vars_to_dims.get(rv.name, ()) for rv in named}
         coords = {dim: list(self.model.coords[dim]) for names in dims.values() for dim in names}
@@ -82,10 +82,12 @@ class Variables(NamedTuple):
     coords: dict[str, list[Any]]
 
 
-@node_rewriter([pt.softplus])  # type: ignore[untyped-decorator]
-def _numpy_softplus(_graph: Any, node: Any) -> list[Array]:
-    """Without a compiler, PyTensor's own takes one number at a time."""
+@node_rewriter([pt.softplus, pt.log1mexp])  # type: ignore[untyped-decorator]
+def _numpy_special(_graph: Any, node: Any) -> list[Array]:
+    """Without a compiler, PyTensor's own take one number at a time."""
     (x,) = node.inputs
+    if node.op == pt.log1mexp:
+        return [pt.log(-pt.expm1(x))]
     return [pt.maximum(x, 0.0) + pt.log1p(pt.exp(-abs(x)))]
 
 
@@ -99,6 +101,9 @@ def likelihood_graph(design: Design) -> Graph:
     return Graph(x, objective, pytensor.grad(objective, x), coordinates.size, {})
 
 
+# PyTensor's own disk cache wraps each node in one more function to compile. With fast-math, the
+# process that compiles a model rounds differently from those that load it.
+_COMPILE_FLAGS = {"numba__cache": False, "numba__fastmath": False}
 _NODES: dict[tuple[Any, ...], Any] = {}
 
 
@@ -115,10 +120,9 @@ def _node_function(op: Any, node: Any, **options: Any) -> Any:
 def to_numba(graph: Graph) -> tuple[Any, list[Any]]:
     """A Numba function of `x` and the shared variables, and those variables."""
     mode = get_mode("NUMBA").including("local_remove_all_assert", "local_remove_check_parameter")
-    # PyTensor's own disk cache wraps each node in one more function to compile.
-    with pytensor.config.change_flags(numba__cache=False):
+    with pytensor.config.change_flags(**_COMPILE_FLAGS):
         function = pytensor.function([graph.x], [graph.number, graph.vector], mode=mode)
         source = fgraph_to_python(
             function.maker.fgraph, _node_function, type_conversion_fn=numba_typify, ofg_memo={}
         )
-    return numba_njit(source), function.get_shared()
+        return numba_njit(source), function.get_shared()

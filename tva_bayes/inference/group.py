@@ -1,5 +1,8 @@
 """Fitting all subjects in one hierarchical model."""
 
+import functools
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -7,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from tva_bayes.errors import InputError
 from tva_bayes.inference.compiled import Compiled
-from tva_bayes.inference.diagnostics import DIAGNOSTICS, diagnose, judge
+from tva_bayes.inference.diagnostics import DIAGNOSTICS, Verdict, diagnose, judge
 from tva_bayes.inference.fits import posterior_draws
 from tva_bayes.inference.fitting import assemble, sampled_outcome, seed_for
 from tva_bayes.inference.group_checks import check_group
@@ -58,15 +61,16 @@ def fit_group(
             start=start,
             jitter=0.5,
             progress=tell,
+            judge_subjects=functools.partial(judge_subjects, design),
         )
     outcome = sampled_outcome(design, sampled, identification)
-    outcome.groups["estimates"].update(_subject_verdicts(design, sampled.posterior))
+    outcome.groups["estimates"].update(verdict_columns(sampled.subjects))
     coordinates = {k: (("subject", "coefficient"), compiled.data[k]) for k in ("precision", "pull")}
     outcome.groups["recentring"] = xr.Dataset(coordinates)
     return assemble(design, outcome, identification, "nuts", sampler, seed, {})
 
 
-def _subject_verdicts(design: Design, posterior: xr.Dataset) -> xr.Dataset:
+def judge_subjects(design: Design, posterior: xr.Dataset) -> list[Verdict]:
     """The checks on each unit's quantities. A histogram is judged by its mean, K."""
     shape = posterior.sizes["chain"], posterior.sizes["draw"], len(design.units)
     found = {
@@ -75,7 +79,10 @@ def _subject_verdicts(design: Design, posterior: xr.Dataset) -> xr.Dataset:
         if not name.removeprefix("m").isdecimal()
     }
     tables = np.stack(list(found.values()), axis=1)
-    verdicts = [judge(pd.DataFrame(table, list(found), list(DIAGNOSTICS))) for table in tables]
+    return [judge(pd.DataFrame(table, list(found), list(DIAGNOSTICS))) for table in tables]
+
+
+def verdict_columns(verdicts: Sequence[Verdict]) -> xr.Dataset:
     columns = {name: [getattr(verdict, name) for verdict in verdicts] for name in DIAGNOSTICS}
     columns["problems"] = [" ".join(verdict.problems) for verdict in verdicts]
     return xr.Dataset({name: ("unit", values) for name, values in columns.items()})

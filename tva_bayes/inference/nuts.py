@@ -32,9 +32,9 @@ class Sampler:
     at most. `draws` and `tune` are for each chain."""
 
     draws: int = 1000
-    tune: int = 400
+    tune: int = 300
     chains: int = 4
-    target_accept: float = 0.95
+    target_accept: float = 0.85
     retries: int = 3
 
     def __post_init__(self) -> None:

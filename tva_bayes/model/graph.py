@@ -12,12 +12,12 @@ from pymc.distributions.transforms import Interval
 from tva_bayes.model import equations
 from tva_bayes.model.design import Design
 from tva_bayes.model.histograms import dirichlet
-from tva_bayes.model.maths import Arrays, tensor_maths
-from tva_bayes.model.observations import ROW_KEYS, Edge, edges, limit, trial_logp
+from tva_bayes.model.maths import Array, Arrays, tensor_maths
+from tva_bayes.model.observations import ROW_KEYS, Edge, edges, limit, sampled_edges, trial_logp
 from tva_bayes.model.parameters import Parameter
 from tva_bayes.model.pooling import model_data
 from tva_bayes.model.population import add_population
-from tva_bayes.model.random_variables import add_bounded, label_dims
+from tva_bayes.model.random_variables import Lead, add_bounded, label_dims
 from tva_bayes.model.variables import effect_prior, raw_from_variables
 from tva_bayes.ops.distribution import ObservedReports
 from tva_bayes.ops.kernels import ReportLogp
@@ -36,7 +36,7 @@ def build_model(design: Design) -> Any:
             name: pytensor.shared(value, name) if name in ROW_KEYS else pm.Data(name, value)
             for name, value in model_data(design).items()
         }
-        hard_edges = {} if design.group else edges(design)
+        own_edges = sampled_edges(design)
         for name, parameter in design.parameters.items():
             if design.predictors[name].names:
                 _add_effects(design, parameter, data)
@@ -44,9 +44,9 @@ def build_model(design: Design) -> Any:
                 prior = parameter.prior.concentrations(parameter.size)
                 dims = label_dims(parameter.key, parameter.labels)
                 dirichlet(parameter.key, pt.as_tensor(prior), dims, len(design.subjects))
-            elif name in hard_edges:
+            elif name in own_edges:
                 _add_within_edge(
-                    design, hard_edges[name], raw_from_variables(design, model.named_vars), data
+                    design, own_edges[name], raw_from_variables(design, model.named_vars), data
                 )
             elif not parameter.is_tilt:
                 add_bounded(parameter)
@@ -84,20 +84,26 @@ def _add_within_edge(design: Design, edge: Edge, raw: Arrays, data: Arrays) -> N
         bound = parameter.unlink(parameter.link(bound, _MATHS) - added, _MATHS)
     bound = bound.min() if edge.side > 0 else bound.max()
     far = parameter.lower if edge.side > 0 else parameter.upper
-    ends = (
-        (lambda own: (far if math.isfinite(far) else None, own))
-        if edge.side > 0
-        else (lambda own: (own, far))
-    )
+
+    def ends(*inputs: Array) -> tuple[Array, ...]:
+        return (far if math.isfinite(far) else None, inputs[-1])[:: edge.side]
+
+    def start(_rv: Array, _size: Array, own: Array, *_: Array) -> Array:
+        return (own + far) / 2 if math.isfinite(far) else own - 10
+
+    if edge.name in edges(design):
+        inputs, transform = [bound], Interval(bounds_fn=ends)
+    else:
+        inputs, transform = [bound, raw["sigma0"][0]], Lead()
     family, arguments = parameter.prior.pymc()
     log_mass = math.log(parameter.prior_mass())
     pm.CustomDist(
         parameter.key,
-        bound,
-        logp=lambda value, _: pm.logp(getattr(pm, family).dist(**arguments), value) - log_mass,
-        random=lambda _, rng, size: parameter.prior_quantile(rng.random(size)),
-        support_point=lambda _rv, _size, own: (own + far) / 2 if math.isfinite(far) else own - 10,
-        default_transform=Interval(bounds_fn=lambda *inputs: ends(inputs[-1])),
+        *inputs,
+        logp=lambda value, *_: pm.logp(getattr(pm, family).dist(**arguments), value) - log_mass,
+        random=lambda *_, rng, size: parameter.prior_quantile(rng.random(size)),
+        support_point=start,
+        default_transform=transform,
         class_name=family,
     )
 

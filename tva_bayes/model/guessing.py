@@ -78,5 +78,5 @@ def with_guesses(
     value = data["term_value"]
     log_guess = data["term_guesses"] * maths.log(odds)[value]
     log_guess = log_guess - data["term_unstored"] * maths.log(1 + odds)[value]
-    total = maths.sum_by(maths.exp(stored_logp + log_guess), data["term_trial"])
-    return maths.log(total) + data["log_ways"]
+    terms, log_ways = maths.exp(stored_logp + log_guess), data["log_ways"]
+    return maths.log(maths.sum_by(terms, data["term_trial"], log_ways.shape[0])) + log_ways

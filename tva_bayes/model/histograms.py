@@ -1,12 +1,12 @@
 """The Dirichlet distribution in coordinates that NUTS can explore when a capacity is rare.
 
-The sampler's x is log m plus the log of a total that means nothing, and that has a narrow gamma
-distribution of its own. A cell that the data leave empty has a tail in x of length 1/a, for a
-concentration a, so the sampler moves z instead:
+Each cell has a mass, which is m times a total that means nothing and has a narrow gamma
+distribution of its own. For a concentration a, the sampler moves z:
 
-    x = z − softplus(−z − 4.5)² / (8a)
+    mass = 0.07·softplus(y)        y = z − softplus(−z − 0.5)² / (8a)
 
-That is x itself where a cell holds mass, and has a tail of fixed length where it does not.
+Trials measure every m about equally well, so the mass is linear in z where a cell holds any. An
+empty cell has a tail in log m of length 1/a, which in z has a fixed length.
 """
 
 import functools
@@ -16,40 +16,44 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from scipy.special import log_softmax
 
-from tva_bayes.model.maths import Array
+from tva_bayes.model.draws import draw_log_dirichlet
+from tva_bayes.model.maths import NUMPY, Array, Maths, tensor_maths
 
-_EMPTY = -4.5
+_WIDTH = 0.07
+_EMPTY = -0.5
+_EXPONENTIAL = -30.0  # Below this, softplus is exp to within rounding.
 
 
-def _log_mass(z: Array, a: Array, softplus: Any) -> Array:
-    return z - softplus(_EMPTY - z) ** 2 / (8 * a)
+def _log_mass(z: Array, a: Array, softplus: Any, maths: Maths) -> tuple[Array, Array]:
+    """The log of the mass, and of its slope in y."""
+    y = z - softplus(_EMPTY - z) ** 2 / (8 * a)
+    bounded = maths.maximum(y, _EXPONENTIAL)
+    log_softplus = maths.log(softplus(bounded))
+    return math.log(_WIDTH) + log_softplus + y - bounded, bounded - softplus(bounded) - log_softplus
 
 
 def _logp(shape: float, z: Array, a: Array) -> Array:
-    x, concentration = _log_mass(z, a, pt.softplus), a.sum(axis=-1)
-    total = pt.exp(x).sum(axis=-1)
+    x, log_slope = _log_mass(z, a, pt.softplus, tensor_maths())
+    concentration, total = a.sum(axis=-1), pt.exp(x).sum(axis=-1)
     # The Jacobian's 1/a goes with Γ(a), so that neither overflows.
     stretch = pt.log(a + pt.softplus(_EMPTY - z) * pt.sigmoid(_EMPTY - z) / 4) - pt.gammaln(a + 1)
-    dirichlet = (a * x + stretch).sum(axis=-1) + pt.gammaln(concentration)
+    dirichlet = (a * x + log_slope + stretch).sum(axis=-1) + pt.gammaln(concentration)
     gamma = shape * (pt.log(total) - total + math.log(shape)) - math.lgamma(shape)
     return dirichlet - concentration * pt.log(total) + gamma
 
 
 def _draw(shape: float, a: Any, rng: np.random.Generator, size: Any) -> Any:
     a = a if size is None else np.broadcast_to(a, (*size, a.shape[-1]))
-    log_gamma = np.log(rng.gamma(a + 1)) - rng.exponential(size=a.shape) / a
-    total = rng.gamma(shape, 1 / shape, (*a.shape[:-1], 1))
-    x = log_softmax(log_gamma, axis=-1) + np.log(total)
+    x = draw_log_dirichlet(a, rng) + np.log(rng.gamma(shape, 1 / shape, (*a.shape[:-1], 1)))
     z, step = np.zeros(a.shape), 64.0
     while (step := step / 2) > 1e-12:
-        z += step * np.sign(x - _log_mass(z, a, lambda y: np.logaddexp(0, y)))
+        z += step * np.sign(x - _log_mass(z, a, lambda y: np.logaddexp(0, y), NUMPY)[0])
     return z
 
 
 def _start(rv: Array, *_: Any) -> Array:
-    return pt.full_like(rv, -2.0)
+    return pt.full_like(rv, 1 / _WIDTH) / rv.shape[-1]
 
 
 def dirichlet(name: str, concentration: Array, dims: tuple[str, ...], subjects: int = 1) -> Array:
@@ -57,7 +61,7 @@ def dirichlet(name: str, concentration: Array, dims: tuple[str, ...], subjects: 
 
     The more `subjects` inform it, the narrower it gets, and the total must keep pace.
     """
-    shape = max(10.0, 2.0 * subjects)
+    shape = 8.0 * max(8, subjects)
     z = pm.CustomDist(
         f"{name}_latent",
         concentration,
@@ -68,5 +72,5 @@ def dirichlet(name: str, concentration: Array, dims: tuple[str, ...], subjects: 
         class_name="DirichletLatent",
         dims=dims,
     )
-    mass = pt.exp(_log_mass(z, concentration, pt.softplus))
+    mass = pt.exp(_log_mass(z, concentration, pt.softplus, tensor_maths())[0])
     return pm.Deterministic(name, mass / mass.sum(axis=-1, keepdims=True), dims=dims)

@@ -56,7 +56,7 @@ def identify(design: Design) -> Identification:
     directions, strength, _ = np.linalg.svd(np.linalg.qr(slopes.T, mode="r").T)
     rank = int((strength > 1e-7 * strength.max(initial=0)).sum())
 
-    unidentified = ["K", "K_attentive"][: 1 + design.has("lapse")] * (design.max_k == 1)
+    unidentified = ["K", "m1", "K_attentive"][: 2 + design.has("lapse")] * (design.max_k == 1)
     for name, value in result_columns(design, raw).items():
         slope = _slopes(value[..., None], len(x))
         if np.linalg.norm(directions[:, rank:].T @ slope) > 1e-4 * np.linalg.norm(slope) + 1e-9:

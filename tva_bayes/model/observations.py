@@ -40,6 +40,16 @@ def edges(design: Design) -> dict[str, Edge]:
     return {edge.name: edge for edge in found}
 
 
+def sampled_edges(design: Design) -> dict[str, Edge]:
+    """`edges` that shape one subject's coordinates: also a Gaussian t0's, which sigma0 blurs."""
+    if design.group:
+        return {}
+    t0 = design.parameters.get("t0")
+    is_blurred = t0 and t0.link_name == "identity" and "sigma0" in design.parameters
+    blurred = {"t0": Edge("t0", +1, 0.0)} if is_blurred and not design.model.guessing else {}
+    return edges(design) | blurred
+
+
 def _sharp_location(design: Design) -> str:
     """The name of the earliest that t0 can be, if there is an earliest."""
     distribution, location, spread = design.threshold
@@ -66,12 +76,12 @@ def observe(design: Design) -> Arrays:
     if design.model.guessing:
         trial, reported, terms = stored_subsets(design, data)
         if "guess_cell" in data:  # The terms index the cells themselves.
-            data["guess_cell"] = np.arange(data["guess_cell"].max() + 1)
+            data["guess_cell"] = np.arange(data["guess_cell"].max(initial=0) + 1)
         data |= terms
     else:
         score = reported.sum(axis=1)
         _refuse_impossible(design, score, tables.exposure)
-        for name, edge in edges(design).items():
+        for name, edge in (edges(design) | sampled_edges(design)).items():
             if edge.side > 0:
                 far = tables.exposure.max(initial=0) + _NO_LIMIT
                 data[f"{name}_limit"] = np.full(tables.lengths[2], far)

@@ -13,13 +13,13 @@ import pytensor.tensor as pt
 
 from tva_bayes.model import equations, pooling
 from tva_bayes.model.design import Design
+from tva_bayes.model.draws import concentration
 from tva_bayes.model.histograms import dirichlet
 from tva_bayes.model.maths import Array, Arrays, tensor_maths
 from tva_bayes.model.observations import edges, limit
 from tva_bayes.model.random_variables import add_bounded, label_dims
 
 _MATHS = tensor_maths()
-_SMALLEST_CONCENTRATION = 1e-30  # Its inverse must stay finite.
 
 
 def add_population(design: Design, raw: Arrays, data: Arrays) -> None:
@@ -27,9 +27,9 @@ def add_population(design: Design, raw: Arrays, data: Arrays) -> None:
     pm.modelcontext(None).add_coord("subject", design.subjects)
     if "m" in design.parameters:
         histogram = design.parameters["m"]
-        concentration = add_bounded(pooling.kappa_parameter(design)) * raw["m"]
+        kappa = add_bounded(pooling.kappa_parameter(design))
         dims = ("subject", *label_dims(histogram.key, histogram.labels))
-        dirichlet("m_subject", concentration + _SMALLEST_CONCENTRATION, dims)
+        dirichlet("m_subject", concentration(raw | {"kappa": kappa}), dims)
 
     names = [
         f"{pooling.effect_label(effect)}{f' [{label}]' * bool(label)}"

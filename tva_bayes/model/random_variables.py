@@ -35,6 +35,30 @@ class Softplus(Transform):  # type: ignore[misc]
         return math.log(self.width) - pt.softplus(-value)
 
 
+class Lead(Transform):  # type: ignore[misc]
+    """A Gaussian t0 as about the log of the mean time by which it precedes an exposure.
+
+    Hits at the shortest exposure that has any build a wall in t0, which gets steeper without limit
+    as sigma0 shrinks. In this coordinate it does not. The variable's last two inputs are that
+    exposure and sigma0.
+    """
+
+    name = "lead"
+    ndim_supp = 0
+    _BLUR = 0.6  # With this, a softplus is close to the mean positive part of a normal.
+
+    def backward(self, value: Array, *inputs: Array) -> Array:
+        lead, width = pt.exp(value), self._BLUR * inputs[-1]
+        return inputs[-2] - lead - width * pt.log1mexp(-lead / width)
+
+    def forward(self, value: Array, *inputs: Array) -> Array:
+        width = self._BLUR * inputs[-1]
+        return pt.log(width * pt.softplus((inputs[-2] - value) / width))
+
+    def log_jac_det(self, value: Array, *inputs: Array) -> Array:
+        return value - pt.log1mexp(-pt.exp(value) / (self._BLUR * inputs[-1]))
+
+
 def label_dims(name: str, labels: Sequence[str], kind: str = "label") -> tuple[str, ...]:
     """Give the model a dimension for a variable's labels, if it has any."""
     if not labels:

@@ -14,9 +14,10 @@ from tva_bayes.data.values import Flags
 from tva_bayes.inference.estimates import INTERVAL
 from tva_bayes.inference.fitting import check_seed
 from tva_bayes.model.design import MOST_TRIALS, Design
+from tva_bayes.model.draws import batches, count_draws
 from tva_bayes.model.scores import displays
 from tva_bayes.model.specification import Model
-from tva_bayes.prediction.observers import Observer, count_draws, observers
+from tva_bayes.prediction.observers import Observer, observers
 from tva_bayes.prediction.paradigms import DesignLike, as_trials, check_count
 from tva_bayes.prediction.predictions import MOST_DRAWS
 from tva_bayes.prediction.priors import prior_raw
@@ -131,13 +132,13 @@ def _replicate(observer: Observer, keys: pd.DataFrame, rng: np.random.Generator)
         counts = np.bincount(index.ravel(), minlength=len(kinds) * len(scores) * count)
         return [by_cell @ score, *(x.reshape(len(kinds), -1, count) for x in (places, counts))]
 
-    batches = [sums(trials["reported"].values[None])]
-    for raw in observer.batches(target.size):
+    parts = [sums(trials["reported"].values[None])]
+    for raw in batches(observer.raw, target.size):
         stored, chance = run_races(displays(observer.design, raw, tables), count_draws(raw), rng)
         if chance.any():
             stored |= target & (rng.random(stored.shape) < chance[..., None])
-        batches.append(sums(stored))
-    score, place, counts = (np.concatenate(part, axis=-1) for part in zip(*batches, strict=True))
+        parts.append(sums(stored))
+    score, place, counts = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
 
     shown, of_kind = by_kind @ target, np.bincount(kind)
     row, position = np.nonzero(shown)

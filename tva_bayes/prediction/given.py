@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from tva_bayes.errors import InputError, unknown
+from tva_bayes.inference.fits import ABOUT_THE_FIT
 from tva_bayes.model.capacities import CAPACITIES
 from tva_bayes.model.design import Design
 from tva_bayes.model.equations import column_name, quantities
@@ -25,16 +26,6 @@ _SINGLE = ["K", "K_attentive", "t0", "mu0", "sigma0", "shift", "persistence", "l
 _SINGLE += dict.fromkeys(_SHAPES)
 _BY_PLACE = {"C": "speed", "effectiveness": "speed", "alpha": "selectivity", "w": "weights"}
 _SUMMARY = re.compile(r".*_(sd|lower|upper)|.* ~ .*")
-_ABOUT_THE_FIT = {"converged", "loglik", "parameters", "aic", "bic", "r_hat", "ess_bulk"}
-_ABOUT_THE_FIT |= {
-    "ess_tail",
-    "divergences",
-    "trials",
-    "error_rate",
-    "r_squared",
-    "problems",
-    "notes",
-}
 _PARAMETER = re.compile(rf"{'|'.join(_SINGLE)}|m\d+|({'|'.join(_BY_PLACE)}|guess)(\d+|_\w+)?")
 _ROUNDING = 0.03  # What copying a table by hand, or averaging draws, can add.
 
@@ -44,7 +35,7 @@ def is_parameter(column: str) -> bool:
 
 
 def describes_person(column: str) -> bool:
-    return not (is_parameter(column) or _SUMMARY.fullmatch(column) or column in _ABOUT_THE_FIT)
+    return not (is_parameter(column) or _SUMMARY.fullmatch(column) or column in ABOUT_THE_FIT)
 
 
 def flatten(parameters: Mapping[str, Any], model: Model) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from tva_bayes.errors import InputError
 from tva_bayes.inference.fits import FitView
 from tva_bayes.inference.subjects import describe_key
 from tva_bayes.model.design import Design, Tables
+from tva_bayes.model.draws import count_draws, only_subject
 from tva_bayes.model.maths import Arrays
 from tva_bayes.model.results import unit_columns
 from tva_bayes.model.specification import Model
@@ -27,8 +28,6 @@ from tva_bayes.race.rows import Integers
 
 type Source = Mapping[str, Any] | pd.DataFrame | xr.DataTree | Iterable[xr.DataTree]
 
-_NUMBERS_AT_ONCE = 1_000_000
-_OWN_ROWS = ("deviation", "m_subject")
 _NOT_LABELS = {*PER_TRIAL, *PER_LOCATION} - {"subject", "condition", "masked", "exposure"}
 
 
@@ -44,12 +43,6 @@ class Observer(NamedTuple):
     """The single best draw, where there is one."""
     converged: bool = True
 
-    def batches(self, size: int) -> Iterator[Arrays]:
-        """The draws, a few at a time, when each makes about `size` numbers."""
-        step = max(1, _NUMBERS_AT_ONCE // size)
-        for start in range(0, count_draws(self.raw), step):
-            yield {name: value[start : start + step] for name, value in self.raw.items()}
-
     @property
     def _only_subject(self) -> Integers:
         return np.zeros(self.trials.sizes["trial"], np.int64)
@@ -63,10 +56,6 @@ class Observer(NamedTuple):
         typical = frame[:1].assign(**{name: frame[name].mean() for name in self.design.covariates})
         columns = unit_columns(self.design, raw, typical, self._only_subject[:1])
         return {k: np.broadcast_to(v[..., 0], count_draws(raw)) for k, v in columns.items()}
-
-
-def count_draws(raw: Arrays) -> int:
-    return len(next(iter(raw.values())))
 
 
 class _Matcher:
@@ -193,6 +182,6 @@ def _of_fit(
         row = {str(name): value for name, value in record.items()}
         key = view.key | {name: row[name] for name in ("subject", *design.factors)}
         if (trials := matcher.take(key, row)) is not None:
-            own = {k: v[:, subject[unit], None] if k in _OWN_ROWS else v for k, v in raw.items()}
+            own = only_subject(raw, subject[unit])
             is_sound = view.converged if converged is None else bool(converged[unit])
             yield Observer(key, trials, design, own, point, is_sound)

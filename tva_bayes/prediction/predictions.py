@@ -12,10 +12,11 @@ from tva_bayes.data.symbols import joined
 from tva_bayes.errors import InputError
 from tva_bayes.inference.estimates import INTERVAL
 from tva_bayes.inference.fitting import check_seed
+from tva_bayes.model.draws import count_draws
 from tva_bayes.model.maths import Arrays
 from tva_bayes.model.scores import Displays, displays
 from tva_bayes.model.specification import Model
-from tva_bayes.prediction.observers import Observer, Source, count_draws, observers
+from tva_bayes.prediction.observers import Observer, Source, observers
 from tva_bayes.prediction.paradigms import DesignLike, as_trials, check_count
 from tva_bayes.race.probability import encoding_probability, score_distribution
 from tva_bayes.race.rows import Floats

@@ -10,6 +10,7 @@ from tva_bayes.errors import InputError
 from tva_bayes.inference.fitting import check_seed
 from tva_bayes.model import pooling
 from tva_bayes.model.design import Design
+from tva_bayes.model.draws import new_subjects
 from tva_bayes.model.equations import parameter_value
 from tva_bayes.model.maths import NUMPY, Arrays
 from tva_bayes.model.results import effect_columns, unit_columns
@@ -88,22 +89,16 @@ def draw_group_prior(trials: xr.Dataset, model: Model | None = None, *, seed: in
         for key, variable in (name, parameter.key), (f"{name}_effect",) * 2:
             if key in raw:
                 population[variable] = raw[key][0] if parameter.labels else raw[key][0, ..., 0]
-    spreads = {
-        variable: pooling.spread_parameter(design, name).draw_prior(rng, 1)[0]
+    pooled = {
+        variable: pooling.spread_parameter(design, name).draw_prior(rng, 1)
         for variable, name in pooling.spread_names(design).items()
     }
-    column = pooling.effect_of_column(design)
-    scores = rng.standard_normal((len(design.subjects), len(column)))
     for number, block in enumerate(pooling.correlated_blocks(design), 1):
-        correlation = population[f"correlation{number}"] = _lkj(len(block), rng)
-        own = np.searchsorted(column, block)
-        scores[:, own] = scores[:, own] @ np.linalg.cholesky(correlation).T
-    sd = pooling.column_sd(design, np.concatenate([[], *spreads.values()]))
-    raw["deviation"] = (scores * sd)[None]
+        pooled[f"correlation{number}"] = _lkj(len(block), rng)[None]
     if "m" in raw:
-        kappa = population["kappa"] = pooling.kappa_parameter(design).draw_prior(rng, 1)[0, 0]
-        raw["m_subject"] = rng.dirichlet(kappa * raw["m"][0], len(design.subjects))[None]
-    return GroupDraw(_table(design, raw, 1, {}), population | spreads)
+        pooled["kappa"] = pooling.kappa_parameter(design).draw_prior(rng, 1)[0]
+    people = _table(design, new_subjects(design, raw | pooled, len(design.subjects), rng), 1, {})
+    return GroupDraw(people, population | {name: value[0] for name, value in pooled.items()})
 
 
 def _lkj(size: int, rng: np.random.Generator) -> Floats:

@@ -15,6 +15,7 @@ from tva_bayes.data.output import never_a_formula
 from tva_bayes.errors import InputError
 from tva_bayes.inference.fits import FitView
 from tva_bayes.inference.subjects import Fits, join_tables
+from tva_bayes.model.draws import batches
 from tva_bayes.model.equations import column_name
 from tva_bayes.model.scores import expected_scores
 from tva_bayes.prediction.observers import Observer, observers
@@ -125,7 +126,7 @@ def _trial_frame(observer: Observer) -> pd.DataFrame:
         raw=observer.point or {k: v[:_DRAWS_FOR_SCORES] for k, v in observer.raw.items()}
     )
     predicted = [
-        expected_scores(some.design, raw, tables) for raw in some.batches(tables.target.size)
+        expected_scores(some.design, raw, tables) for raw in batches(some.raw, tables.target.size)
     ]
     score, intrusions = trials["reported"].values.sum(axis=1), trials["intrusions"].values
     wrong = trials["errors"].values * (1.0 if has_letters(trials) else np.nan)
