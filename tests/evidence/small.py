@@ -57,11 +57,11 @@ def logp(speed, t0, sigma0, m):
 
 
 @functools.cache
-def logp_over_prior(kind, total=2.4, sigma0_sd=0.5, power=17):
+def logp_over_prior(kind, total=2.4, sigma0_median=8, power=17):
     """At the points of a Sobol quadrature rule over the whole prior, edges or not."""
     u = stats.qmc.Sobol(6, rng=0).random_base2(power).T
     speed, t0 = stats.lognorm(0.6, scale=40).ppf(u[0]), stats.norm(20, 20).ppf(u[1])
-    sigma0 = stats.lognorm(sigma0_sd, scale=8).ppf(u[2]) * kind.endswith("gaussian")
+    sigma0 = stats.lognorm(0.5, scale=sigma0_median).ppf(u[2]) * kind.endswith("gaussian")
     if kind.startswith("traditional"):
         return logp(speed, t0, sigma0, two_point(capacity_prior(total).ppf(u[3])))
     gammas = np.vstack([0 * speed, special.gammaincinv(total / 3, u[3:])]).T

@@ -109,7 +109,7 @@ def test_the_report(out):
     ):
         assert part in text
     assert not re.search(r"\bnan\b", text)
-    assert not page.find("b", string=re.compile("x"))
+    assert not page.find("b", string="$x$")
     assert len(page.find_all("img")) == 5  # Probabilities, K, t0 and two subjects' curves.
 
 

@@ -33,7 +33,7 @@ def test_agrees_with_quadrature(small_fit, kind):
     assert found.reliable
     np.testing.assert_allclose(found.pointwise["elpd"], truth, atol=0.2)
     assert abs(found.elpd - truth.sum()) < 3 * np.hypot(found.mcse, 0.05) < 0.7
-    edges = [FIRST_HIT] * kind.endswith("constant") + [BEST_SCORE] * kind.startswith("traditional")
+    edges = [FIRST_HIT] + [BEST_SCORE] * kind.startswith("traditional")
     assert np.flatnonzero(found.pointwise["sets_edge"]).tolist() == edges
     assert found.pointwise["exact"][edges].all()
 

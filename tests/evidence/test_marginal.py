@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from evidence import small
 from evidence.small import KINDS, QUADRATURE_ERROR, log_integral, logp_over_prior
-from scipy import special, stats
+from scipy import differentiate, optimize, special, stats
 
 import tva_bayes as tva
 from tva_bayes.evidence.marginal import METHODS, bridge_of
@@ -65,20 +65,38 @@ def test_the_split_serves_any_model(ornate_fit):
     assert bridge.log_evidence < paper.log_evidence < bridge.log_evidence + 4
 
 
-def test_paper_is_the_posterior_mean_of_the_integrated_likelihood(small_fit):
-    u = stats.qmc.Sobol(2, rng=0).random_base2(11).T
-    speed, t0 = stats.lognorm(0.6, scale=40).ppf(u[0]), stats.norm(20, 20).ppf(u[1])
-    grid = 2 + (np.arange(40) + 0.5) / 40
-    integrated = np.array(
-        [log_integral(small.logp(speed, t0, 0 * t0, small.two_point(k + 0 * t0))) for k in grid]
-    )
+# Trials at 10 ms put a kink beside the mode, where no one Hessian is the right one.
+SMOOTH = small.REPEATS * (small.EXPOSURE > 10)
+
+
+def laplace_over_speed_and_threshold(k):
+    """In the sampler's coordinates: log C, and the log of t0's distance from the edge at 20 ms."""
+
+    def density(x):
+        speed, t0 = np.exp(x[0]).ravel(), 20 - np.exp(x[1]).ravel()
+        value = small.logp(speed, t0, 0 * t0, small.two_point(k + 0 * t0)) @ SMOOTH
+        value += stats.norm(np.log(40), 0.6).logpdf(np.log(speed)) + stats.norm(20, 20).logpdf(t0)
+        return value.reshape(x[1].shape) + x[1]
+
+    peak = optimize.minimize(lambda x: -density(x), [3.0, 2.0])
+    curvature = differentiate.hessian(density, peak.x, maxiter=2).ddf
+    return -peak.fun + np.log(2 * np.pi) - 0.5 * np.linalg.slogdet(-curvature)[1]
+
+
+def test_paper_is_the_posterior_mean_of_the_integrated_likelihood():
+    grid = 2 + (np.arange(20) + 0.5) / 20
+    integrated = np.array([laplace_over_speed_and_threshold(k) for k in grid])
     posterior = special.softmax(integrated + small.capacity_prior().logpdf(grid))
-    fit = small_fit("traditional-constant")
+    trials = small.small_trials()
+    fit = tva.fit(trials.isel(trial=trials["exposure"].values > 10), KINDS["traditional-constant"])
     found = tva.log_evidence(fit, "paper")
     assert found.reliable
-    # The Laplace step itself is this rough at t0's edge.
-    assert found.log_evidence == pytest.approx(special.logsumexp(integrated, b=posterior), abs=0.2)
-    assert found.log_evidence > tva.log_evidence(fit).log_evidence + 1
+    assert found.log_evidence == pytest.approx(special.logsumexp(integrated, b=posterior), abs=0.1)
+
+
+def test_paper_is_not_the_evidence(small_fit):
+    fit = small_fit("traditional-constant")
+    assert tva.log_evidence(fit, "paper").log_evidence > tva.log_evidence(fit).log_evidence + 1
 
 
 def test_paper_hardly_charges_for_a_free_histogram(small_fit):

@@ -13,11 +13,12 @@ from tva_bayes.evidence.sensitivity import ALTERNATIVES
         ("free-constant", "capacity narrower", {"total": 4.8}),
         ("free-constant", "capacity flat", {"total": 3.0}),
         ("traditional-constant", "capacity narrower", {"total": 4.8}),
-        ("traditional-gaussian", "sigma0 narrower", {"sigma0_sd": 0.25}),
+        ("traditional-gaussian", "smaller sigma0", {"sigma0_median": 5}),
     ],
 )
 def test_changes_agree_with_quadrature(small_fit, kind, prior, other):
-    found = tva.prior_sensitivity(small_fit(kind)).set_index("prior").loc[prior]
+    priors = None if prior in ALTERNATIVES else {prior: {"sigma0": "lognormal(5, 0.5)"}}
+    found = tva.prior_sensitivity(small_fit(kind), priors).set_index("prior").loc[prior]
     truth = log_integral(logp_over_prior(kind, **other)) - log_integral(logp_over_prior(kind))
     assert found["reliable"]
     assert abs(truth) > 0.05

@@ -67,7 +67,8 @@ class Comparison:
 
     def wide(self, column: str) -> pd.DataFrame:
         """A column of `evidence`, with a row for each of `subjects` and a column for each model."""
-        values = self._tables["evidence"][column].to_numpy().reshape(len(self.subjects), -1)
+        table = self.evidence if column in ("log_bf", "probability") else self._tables["evidence"]
+        values = table[column].to_numpy().reshape(len(self.subjects), -1)
         return pd.DataFrame(values, columns=pd.Index(list(self.models), name="model"))
 
     def scores(self, measure: str = "bridge", prior: str | None = None) -> pd.DataFrame:

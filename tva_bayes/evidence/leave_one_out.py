@@ -26,7 +26,7 @@ from tva_bayes.inference.sampling import sample
 from tva_bayes.model import equations
 from tva_bayes.model.design import Design
 from tva_bayes.model.maths import NUMPY, Arrays
-from tva_bayes.model.observations import edges, limit, observe
+from tva_bayes.model.observations import edges, limit, observe, sampled_edges
 from tva_bayes.race.rows import Integers
 
 MOST_REFITS = 20
@@ -139,11 +139,12 @@ def leave_one_out(view: FitView, whole: Evidence, seed: int) -> Loo:
 def edge_trials(design: Design, raw: Arrays) -> Integers:
     """The trials that alone set an edge. Without one, the posterior spreads where no draw has been.
 
+    A Gaussian t0 counts, since sigma0 can be too small to blur its edge much.
     With formulas each condition has an edge, and those far beyond all of the draws do not count.
     """
     data, tables, found = observe(design), design.own_tables, []
     score = design.trials["reported"].values.sum(axis=1)
-    for name, edge in edges(design).items():
+    for name, edge in (edges(design) | sampled_edges(design)).items():
         row = tables.index[:, 2 if edge.side > 0 else 1]
         demand = tables.exposure if edge.side > 0 else score - 1
         at_limit = (score > 0) & (demand == data[f"{name}_limit"][row])

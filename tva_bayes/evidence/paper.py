@@ -23,7 +23,7 @@ from tva_bayes.race.rows import Floats, Integers
 SAMPLES = 1000
 DISCARDED = 500
 _FEWEST_MOVES = 25
-_STEP = 1e-5
+_STEP = 1e-6
 
 
 class SplitEstimates(NamedTuple):
@@ -69,7 +69,7 @@ def _is_outer(design: Design, variable: str) -> bool:
 
 
 def _outer_prior(view: FitView, points: Floats, inner: Integers) -> Floats:
-    """The prior density of the outer coordinates, at points that share their inner ones.
+    """The prior density of the outer coordinates.
 
     The compiled density is the product of this, the likelihood and the inner ones' prior.
     """
@@ -80,10 +80,14 @@ def _outer_prior(view: FitView, points: Floats, inner: Integers) -> Floats:
     if not keys:
         return np.asarray(prior)
     steps = _STEP * np.eye(points.shape[1])[inner]
-    moved = posterior_draws(design, compiled.variables(points[0] + np.stack([steps, -steps])))
-    ahead, behind = np.concatenate([moved[k].reshape(2, len(inner), -1) for k in keys], axis=2)
-    log_jacobian = np.linalg.slogdet((ahead - behind) / (2 * _STEP))[1]
-    return np.asarray(prior - log_prior(design, {k: raw[k][0] for k in keys}) - log_jacobian)
+    moved = posterior_draws(design, compiled.variables(points + steps[:, None]))
+    changes = [moved[k].reshape(len(inner), len(points), -1) - _flat(raw[k]) for k in keys]
+    log_jacobian = np.linalg.slogdet(np.concatenate(changes, axis=2).swapaxes(0, 1) / _STEP)[1]
+    return np.asarray(prior - log_prior(design, raw, keys) - log_jacobian)
+
+
+def _flat(draws: Floats) -> Floats:
+    return draws.reshape(len(draws), -1)
 
 
 def _chain_average(likelihood: Floats, weights: Floats, rng: np.random.Generator) -> Evidence:
