@@ -8,8 +8,10 @@ import resource
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from measuring import read_studies, recovery
+from scipy.optimize import minimize
 from scipy.stats import norm
 
 import tva_bayes as tva
@@ -30,6 +32,38 @@ def published(**options):
     formula = "C ~ condition + (1 + condition | subject)"
     options = {"formulas": formula, "reference": {"condition": "low"}} | options
     return studies["rstantva_recovery"], tva.Model(**options), truth
+
+
+def known_effect(trials, truth):
+    """The likeliest effect of condition, and its 95% interval, given every other true value.
+
+    It shows what these trials say, free of priors and of the model that is fitted.
+    """
+    true = trials[["subject", "condition"]].to_dataframe().merge(truth, how="left")
+    high = (true["condition"] == "high").to_numpy()
+    shown, distractor = trials["target"].values, trials["distractor"].values
+    sides = np.repeat(np.column_stack([true["w_left"], 1 - true["w_left"]]), 3, axis=1)
+    weights = sides * (shown + true[["alpha"]].to_numpy() * distractor)
+    rates = true[["C"]].to_numpy() * weights / weights.sum(axis=1, keepdims=True)
+    below = norm.cdf(np.arange(1, 7), true[["mK"]], true[["sK"]])
+    log_c = np.log(truth.groupby(["condition", "subject"])["C"].first()).groupby("condition").mean()
+
+    def loglik(low_shift, high_shift):
+        return tva.report_logp(
+            rates=rates * np.exp(np.where(high, high_shift, low_shift))[:, None],
+            distractor=distractor,
+            reported=trials["reported"].values,
+            exposure=trials["exposure"].values,
+            m=np.diff(below, prepend=0, append=1),
+            mu0=true["mu0"].to_numpy(),
+            sigma0=true["sigma0"].to_numpy(),
+        ).sum()
+
+    found = minimize(lambda shifts: -loglik(*shifts), [0, 0], method="Nelder-Mead")
+    step, best = 0.01 * np.eye(2), found.x
+    bends = [(2 * loglik(*best) - loglik(*best + h) - loglik(*best - h)) / 0.01**2 for h in step]
+    effect = log_c["high"] - log_c["low"] + best[1] - best[0]
+    return np.round(effect + np.array([0, -1.96, 1.96]) * np.sqrt(np.sum(1 / np.array(bends))), 3)
 
 
 def simulated(subjects, trials):
@@ -65,8 +99,8 @@ for name in args.only or CASES:
     print(f"\n{name}: {wall:.0f} s, {cpu:.0f} CPU s, peak so far {peak:.1f} GB")
     print({check: round(fit.attrs[check], 3) for check in checks}, fit.attrs["problems"])
     print(f"{estimates['converged'].sum()} of {len(estimates)} rows of estimates converged")
-    if "fixed_effect" in fit["estimates"]:
-        print(fit["estimates"]["fixed_effect"].to_pandas().round(3))
+    effects = tva.population(fit).query("parameter in ('K', 'C', 't0')")
+    print(effects[["parameter", "term", "estimate", "lower", "upper"]].round(3).to_string())
     if truth is not None:
         keys = [key for key in ("subject", "condition") if key in truth]
         print(recovery(estimates, truth, ["K", "C", "t0", "alpha"], keys), flush=True)
@@ -75,5 +109,6 @@ for name in args.only or CASES:
         print(
             "separate fits:", recovery(separate, truth, ["K", "C", "t0", "alpha"], keys), sep="\n"
         )
+        print("The effect on log C, knowing all else:", known_effect(trials, truth))
     if args.save:
         tva.save_fit(fit, args.save / f"{name}.nc", overwrite=True)

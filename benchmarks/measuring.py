@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import os
 import time
 from pathlib import Path
 
@@ -47,3 +48,9 @@ def recovery(estimates, truth, names, keys=("subject",)):
             "coverage": true.between(both[f"{name}_lower"], both[f"{name}_upper"]).mean(),
         }
     return pd.DataFrame(rows).T.round(3)
+
+
+def empty_caches(folder):
+    """The environment of a process that finds nothing compiled."""
+    caches = {"TVA_BAYES_CACHE": folder, "NUMBA_CACHE_DIR": folder}
+    return os.environ | caches | {"PYTENSOR_FLAGS": f"base_compiledir={folder}"}

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from measuring import cpu_seconds
+from measuring import cpu_seconds, empty_caches
 from threadpoolctl import threadpool_limits
 
 import tva_bayes as tva
@@ -111,8 +111,6 @@ def group_gradient():
 def first_result():
     """A converged fit from empty caches, against RStanTVA's compile and 400 effective samples."""
     with tempfile.TemporaryDirectory() as folder:
-        caches = {"TVA_BAYES_CACHE": folder, "NUMBA_CACHE_DIR": folder}
-        caches["PYTENSOR_FLAGS"] = f"base_compiledir={folder}"
         command = [
             "fit",
             study,
@@ -126,7 +124,7 @@ def first_result():
         before = sum(os.times()[2:4])
         subprocess.run(
             [sys.executable, "-m", "tva_bayes", *command],
-            env=os.environ | caches,
+            env=empty_caches(folder),
             check=True,
             capture_output=True,
         )
