@@ -49,6 +49,9 @@ from .report.checks import plot_position_check as plot_position_check
 from .report.checks import plot_prediction as plot_prediction
 from .report.checks import plot_score_check as plot_score_check
 from .report.comparison import write_comparison as write_comparison
+from .report.comparison_figures import plot_curves as plot_curves
+from .report.comparison_figures import plot_probabilities as plot_probabilities
+from .report.comparison_figures import plot_shift as plot_shift
 from .report.estimates import plot_estimates as plot_estimates
 from .report.figures import plot_capacity as plot_capacity
 from .report.figures import plot_scores as plot_scores

@@ -9,6 +9,7 @@ import sys
 import time
 
 import pytest
+from evidence.small import KINDS, small_trials
 
 import tva_bayes as tva
 from tva_bayes.cli import main
@@ -172,11 +173,26 @@ def test_a_cluster_survives_a_killed_worker(start, command, undisturbed, cluster
     assert (finish(run)[0], (tmp_path / "estimates.csv").read_bytes()) == undisturbed
 
 
+def test_simulations_and_comparisons_come_out_the_same_on_a_cluster(cluster):
+    def results(**where):
+        options = {"progress": False, **where}
+        precision = tva.precision("combitva", 108, subjects=2, method="ml", **options)
+        models = [KINDS["traditional-constant"], KINDS["free-constant"]]
+        return precision, tva.compare(small_trials(), models, replicates=1, **options).evidence
+
+    for far, near in zip(
+        results(scheduler=cluster.scheduler_address), results(cores=1), strict=True
+    ):
+        assert far.equals(near)
+
+
 def test_a_run_goes_on_after_its_cluster_ends(start, command, undisturbed, cluster, tmp_path):
     run = start(*command, "--scheduler", cluster.scheduler_address, "--out", tmp_path)
     wait_until(lambda: len(saved(tmp_path)) >= 2, run)
     cluster.sync(cluster.scheduler.close)
     assert finish(run)[0] == 5
+    for nanny in cluster.workers.values():  # They would wait half a minute for the scheduler.
+        cluster.sync(nanny.close, timeout=1)
     assert_goes_on(command, tmp_path, undisturbed)
 
 

@@ -52,6 +52,83 @@ def test_precision_has_a_row_for_each_number_of_trials(cli, tmp_path):
     assert "rmse" in (tmp_path / "simulated/report.html").read_text()
 
 
+def test_precision_goes_on_from_its_saved_fits(monkeypatch):
+    options = {"subjects": 2, "method": "ml", "folder": "fits", "progress": False}
+    first = tva.precision("combitva", [108, 216], **options)
+    monkeypatch.setattr("tva_bayes.inference.subjects.fit", None)
+    pd.testing.assert_frame_equal(tva.precision("combitva", [108, 216], **options), first)
+
+
+def test_a_capacity_beyond_the_display_is_cut_to_it(cli):
+    assert cli("simulate", "hemifield", "--set", "K=5", "--people", 1).status == 0
+    assert pd.read_csv("simulated/parameters.csv")["K"].item() == 4
+
+
+def test_parameters_may_differ_with_masking(cli, tmp_path):
+    (tmp_path / "people.csv").write_text(
+        "masked,K,C,t0,persistence\nTRUE,1,900,0,50\n0,3,900,0,50\n"
+    )
+    assert cli("predict", "whole_report", "--parameters", "people.csv").status == 0
+    scores = pd.read_csv("predictions/predicted_scores.csv").groupby("masked")["mean_score"].max()
+    assert list(scores) == pytest.approx([3, 1])
+    outcome = cli("predict", "whole_report", "--parameters", "people.csv", "--fix", "C=5")
+    assert "C is fixed at 5" in outcome.err
+
+
+@pytest.mark.parametrize("name", ["masked", "exposure", "display", "position", "score", "role"])
+def test_a_column_may_have_the_name_of_a_results_column(name):
+    design = tva.paradigm("whole_report", 28)
+    if name not in design:
+        design[name] = "trial", ["a", "b"] * 14
+    check = tva.prior_check(design, by=name, draws=5)
+    assert check.scores["trials"].sum() == 28
+    assert check.scores.iloc[:, 0].nunique() == len(set(design[name].values))
+    assert tva.plot_score_check(check).axes
+    if name not in ("masked", "exposure"):
+        people = pd.DataFrame({name: ["a", "b"], "K": [1, 3], "C": 900, "t0": 0, "persistence": 9})
+        scores = tva.predict(people, design).scores
+        assert list(scores.groupby(f"{name}_column")["mean_score"].max()) == pytest.approx([1, 3])
+
+
+def test_where_chooses_among_saved_fits(cli, results):
+    assert cli("export", "--fits", results, "--where", "subject != s1").status == 0
+    assert list(pd.read_csv("exported/libtva_fits.txt", sep="\t")["ID"]) == ["s2"]
+    assert cli("predict", "combitva", "--fits", results, "--where", "subject == s1").status == 0
+    assert set(pd.read_csv("predictions/predicted_scores.csv")["subject"]) == {"s1"}
+    for command in "export", "predict":
+        assert "only some trials" in cli(command, "--fits", results, "--where", "exposure > 20").err
+        assert "--unmasked is for" in cli(command, "--fits", results, "--unmasked", "6").err
+
+
+def test_someone_who_was_not_fitted_is_not_dropped_in_silence(cli, tmp_path):
+    people = pd.DataFrame(
+        {"subject": ["ok", "silent"], "K": 3, "C": 50, "t0": [15, 500], "alpha": 1}
+    )
+    tva.write_csv(tva.simulate("combitva", people, seed=1), "two.csv")
+    assert cli("fit", "two.csv", "--method", "ml").status == 3
+    for command in "export", "predict":
+        status, _, err = cli(command, "--fits", "results")
+        assert (status, "silent.nc" in err) == (3, True)
+    with pytest.warns(UserWarning, match="silent, who was not fitted"):
+        scores = tva.predict(pd.read_csv("results/estimates.csv"), "combitva").scores
+    assert set(scores["subject"]) == {"ok"}
+
+    record = tmp_path / "results" / ".tva-bayes.json"
+    record.write_text(record.read_text().replace('"status": 3', '"status": null'))
+    assert "has not finished" in cli("export", "--fits", "results", "--out", "other").err
+
+
+def test_writers_replace_nothing_unasked(results, tmp_path):
+    fit = tva.load_fit(results / "fits" / "s1.nc")
+    for write, content in (tva.write_libtva, fit), (tva.write_csv, fit["trials"].to_dataset()):
+        (tmp_path / "mine").write_text("notes")
+        with pytest.raises(tva.InputError, match="already exists"):
+            write(content, "mine")
+        assert (tmp_path / "mine").read_text() == "notes"
+        write(content, "mine", overwrite=True)
+        assert "s1" in (tmp_path / "mine").read_text()
+
+
 def test_predict_agrees_between_fits_and_their_estimates(cli, results, tmp_path):
     assert cli("predict", "--fits", results).status == 0
     given = "--parameters", results / "estimates.csv", "--out", "given"
@@ -81,11 +158,13 @@ def test_export_writes_trials_and_estimates(cli, two_people, results):
     assert list(table["K"]) == pytest.approx(list(pd.read_csv(results / "estimates.csv")["K"]))
 
 
-def test_reliability_compares_sessions(cli):
+def test_reliability_compares_sessions(cli, tmp_path):
     people = tva.draw_population(5, seed=1)
     sessions = pd.concat(people.assign(session=session) for session in ("pre", "post"))
     tva.write_csv(tva.simulate("combitva", sessions, seed=1), "two.csv")
-    assert cli("reliability", "two.csv", "--by", "session", "--method", "ml").status == 0
+    options = "--by", "session", "--method", "ml", "--where", "subject != s5"
+    assert cli("reliability", "two.csv", *options).status == 0
+    assert "left out 648 trials" in (tmp_path / "reliability/report.html").read_text()
     k = pd.read_csv("reliability/estimates.csv").pivot(index="subject", columns="session")["K"]
     row = pd.read_csv("reliability/reliability.csv").set_index("parameter").loc["K"]
     assert row["r"] == pytest.approx(k["pre"].corr(k["post"]))
@@ -106,6 +185,9 @@ def test_reliability_compares_sessions(cli):
         ("predict --from-prior", "Name a design"),
         ("predict --fits nowhere", "no saved fits"),
         ("export", "Name files"),
+        ("simulate combitva --set pK=0.2", "free capacity has none"),
+        ("simulate combitva --set K=2 --fix K=4 --capacity traditional", "the model fixes it"),
+        ("simulate combitva --formula C~dose", "no effect on given parameters"),
     ],
 )
 def test_mistakes_are_explained_and_leave_nothing_behind(cli, tmp_path, command, message):

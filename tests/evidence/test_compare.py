@@ -192,3 +192,18 @@ def test_models_are_told_apart():
         labelled([BASE, BASE.replace(name="again")])
     with pytest.raises(tva.InputError, match="from 2 to"):
         labelled([BASE])
+
+
+def test_the_reports_figures_are_functions():
+    models = [KINDS["traditional-constant"], KINDS["free-constant"]]
+    found = tva.compare(small_trials(), models, replicates=0, progress=False)
+    point = tva.plot_shift(found, "K").axes[2].collections[0].get_offsets()[0]
+    assert list(point) == list(found.evidence["K_ml"])
+    heights = [
+        patch.get_data().values[0] for patch in tva.plot_probabilities(found).axes[0].patches
+    ]
+    assert heights == pytest.approx(list(found.evidence["probability"].cumsum()))
+    observed = tva.plot_curves(found, "1").axes[0].containers[0].lines[0].get_ydata()
+    assert list(observed) == list(found.observed["score"])
+    with pytest.raises(tva.InputError, match="no subject"):
+        tva.plot_curves(found, "2")

@@ -6,11 +6,13 @@ import pytest
 from scipy import special, stats
 
 import tva_bayes as tva
+from tva_bayes.evidence.pointwise import pointwise
 from tva_bayes.model.design import Design
 from tva_bayes.model.graph import build_model
 from tva_bayes.model.histograms import _draw, _log_mass, _logp
 from tva_bayes.model.maths import NUMPY
 from tva_bayes.model.random_variables import Lead
+from tva_bayes.model.variables import raw_from_variables
 
 PYTHON = pytensor.compile.mode.Mode("py", "fast_compile")
 
@@ -134,3 +136,26 @@ def test_recentring_and_edges_leave_the_population_density_as_stated(threshold):
     own = [model["deviation_latent"], model["deviation_prior"]]
     assert model.compile_logp(own, mode=PYTHON)(point) == pytest.approx(expected, abs=1e-4)
     assert np.isfinite(model.compile_logp(mode=PYTHON)(point))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"capacity": "binomial", "threshold": "exponential", "guessing": True, "alphabet": 20},
+        {"capacity": "betabinomial", "threshold": "shifted_exponential", "max_k": 5},
+        {"capacity": "hypergeometric", "fixed": {"sigma0": 8}, "bounds": {"alpha": (0, 2)}},
+        {"capacity": "probit", "speed": "location", "selectivity": "location"},
+    ],
+    ids=lambda options: options["capacity"],
+)
+def test_a_group_of_any_family_has_its_subjects_likelihood(options):
+    people = tva.draw_population(2, seed=0, K=2).assign(group=["a", "b"])
+    trials = tva.simulate(tva.paradigm("combitva", trials=36), people, seed=0)
+    design = Design(tva.Model(formulas="K + t0 ~ group", **options), trials, group=True)
+    model = build_model(design)
+    point = random_point(model, 1)
+    names = [rv.name for rv in (*model.free_RVs, *model.deterministics)]
+    raw = raw_from_variables(design, dict(zip(names, evaluator(model, names)(point), strict=True)))
+    expected = pointwise(design, {name: value[None] for name, value in raw.items()}).sum()
+    assert np.isfinite(expected)
+    assert model.compile_logp([model["report"]], mode=PYTHON)(point) == pytest.approx(expected)

@@ -17,7 +17,8 @@ from tva_bayes.cli.options import (
     model_from_options,
     sampler_from_options,
 )
-from tva_bayes.cli.reading import add_reading_options, read_from_options
+from tva_bayes.cli.reading import add_reading_options, read_from_options, refuse_reading_options
+from tva_bayes.cli.saved import SavedFits, fits_in
 from tva_bayes.cli.terminal import Status, say, warn
 from tva_bayes.errors import InputError
 
@@ -61,20 +62,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _saved_fits(args: argparse.Namespace) -> list[Path]:
-    found = [
-        sorted(path.glob("*.nc")) if path.is_dir() else [path] * (path.suffix.lower() == ".nc")
-        for path in map(Path, args.files)
-    ]
-    if not any(found):
+    are_fits = [path.suffix.lower() == ".nc" or fits_in(path) for path in map(Path, args.files)]
+    if not any(are_fits):
         return []
-    if not all(found):
+    if not all(are_fits):
         raise InputError("Give either saved fits or files of trials, not both.")
-    add_reading_options(reading := argparse.ArgumentParser())
-    for name, default in vars(reading.parse_args(["FILE"])).items():
-        if name != "files" and getattr(args, name) != default:
-            flag = name.replace("_", "-")
-            raise InputError(f"--{flag} is for reading trials, and saved fits hold their own.")
-    return [path for paths in found for path in paths]
+    (fits := SavedFits(args.files, args.out)).choose(args)
+    refuse_reading_options(args)
+    return fits.paths
 
 
 def _models(args: argparse.Namespace, *, besides_fits: bool) -> "list[Model]":

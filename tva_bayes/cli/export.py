@@ -8,7 +8,8 @@ from pathlib import Path
 
 from tva_bayes.cli import options, sources
 from tva_bayes.cli.folder import run_in_folder
-from tva_bayes.cli.reading import add_reading_options, read_from_options
+from tva_bayes.cli.reading import add_reading_options, read_from_options, refuse_reading_options
+from tva_bayes.cli.saved import SavedFits, add_fits_option
 from tva_bayes.cli.terminal import Status, say, warn
 from tva_bayes.errors import InputError
 
@@ -17,7 +18,7 @@ _TABLE = "libtva_fits.txt"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_reading_options(parser, required=False)
-    sources.add_fits_option(parser)
+    add_fits_option(parser)
     options.add_output_options(parser, default="exported")
 
 
@@ -31,7 +32,12 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("Name files of trials, or --fits with a folder of results.")
     if args.by:
         raise InputError("export has no use for --by. Choose trials with --where.")
-    trials, fits = read_from_options(args) if args.files else None, sources.SavedFits(args)
+    if args.where and args.files and args.fits:
+        raise InputError("--where could mean the trials or the fits. Export them one at a time.")
+    trials, fits = read_from_options(args) if args.files else None, SavedFits(args.fits, args.out)
+    if trials is None:
+        fits.choose(args)
+        refuse_reading_options(args)
     table = libtva_table(fits) if args.fits else None
     paths = [] if trials is None else list(dat_paths(trials, "").values())
 
@@ -42,12 +48,12 @@ def run(args: argparse.Namespace) -> int:
             write_dat(trials, folder, overwrite=True)  # `run_in_folder` has made room.
             say(f"Wrote a .dat file for each subject in {folder}.")
         if table is not None:
-            write_libtva(table, folder / _TABLE)
+            write_libtva(table, folder / _TABLE, overwrite=True)
             say(f"Wrote {len(table)} rows of estimates to {folder / _TABLE}.")
             if unsound := int(table["SPD"].sum()):
                 warn(f"{unsound} of them must not be trusted, and have SPD = 1.")
                 return Status.NOT_CONVERGED
-        return Status.OK
+        return Status.OK if fits.is_complete else Status.NOT_CONVERGED
 
     writes = [path.name for path in (*paths, *map(companion_path, paths))] + [_TABLE] * bool(
         args.fits

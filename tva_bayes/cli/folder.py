@@ -75,6 +75,15 @@ def run_in_folder(
         return record.status
 
 
+def missing_fits(folder: Path) -> list[str]:
+    """The fits that the folder's run did not save. A run that has not finished is refused."""
+    record = _read_record(folder)
+    if record and record.status is None:
+        raise InputError(f"The run in {folder} has not finished. Give its command again first.")
+    names = (name for name in (record.writes if record else ()) if name.endswith(".nc"))
+    return [Path(name).name for name in names if not _files(folder, [name])]
+
+
 def _digest(value: object) -> str:
     def plain(part: Any) -> Any:
         if dataclasses.is_dataclass(part) and not isinstance(part, type):

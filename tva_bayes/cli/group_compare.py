@@ -44,6 +44,7 @@ def run(args: argparse.Namespace, fits: Sequence[Path], models: "Sequence[Model]
     from tva_bayes.evidence.group_comparison import compare_groups, survey
     from tva_bayes.inference.group import fit_group, prepare_group
     from tva_bayes.report.group_comparison import comparison_page, conclusion, doubts
+    from tva_bayes.report.sections import add_trials
 
     for flag in ("by", "replicates", "scheduler"):
         if getattr(args, flag) not in (None, []):
@@ -71,7 +72,11 @@ def run(args: argparse.Namespace, fits: Sequence[Path], models: "Sequence[Model]
         comparison = compare_groups(paths, unit=args.unit, seed=args.seed, cores=args.cores)
         write_table(comparison.evidence, folder / "evidence.csv")
         write_table(comparison.pointwise, folder / "pointwise.csv")
-        comparison_page(comparison).write(folder / "report.html")
+        page = comparison_page(comparison)
+        if not fits:
+            page.section("The trials")
+            add_trials(page, trials)
+        page.write(folder / "report.html")
         for sentence in conclusion(comparison):
             say(sentence)
         for problem in (problems := doubts(comparison)):

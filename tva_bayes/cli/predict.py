@@ -9,13 +9,15 @@ from pathlib import Path
 
 from tva_bayes.cli import options, sources
 from tva_bayes.cli.folder import run_in_folder
+from tva_bayes.cli.reading import refuse_reading_options
+from tva_bayes.cli.saved import SavedFits, add_fits_option
 from tva_bayes.cli.terminal import Status, say, warn
 from tva_bayes.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     sources.add_design_options(parser, required=False)
-    sources.add_fits_option(parser)
+    add_fits_option(parser)
     add = parser.add_argument
     add("--parameters", metavar="FILE", help="a table with a row a person, such as estimates.csv")
     add("--from-prior", action="store_true", help="show what the model's priors expect")
@@ -42,13 +44,20 @@ def run(args: argparse.Namespace) -> int:
     if args.parameters and by:
         raise InputError("--by splits the checks, and given parameters have none.")
     args.by = []  # These are columns of the fitted trials, which a design need not have.
+    fits, prediction, check = SavedFits(args.fits, args.out), None, None
+    if args.fits and not any(Path(name).exists() for name in args.files):
+        fits.choose(args)
+    if not args.files:
+        refuse_reading_options(args)
+        if args.locations is not None:
+            raise InputError("--locations is only for a built-in paradigm.")
     design = sources.design_from_options(args) if args.files else None
-    fits, prediction, check = sources.SavedFits(args), None, None
     settings = {"design": design, "model": model, "fits": fits.fingerprints(), "--by": by}
     settings |= {"draws": args.draws, "seed": args.seed}
     drawing = {"draws": args.draws, "seed": args.seed}
     if args.parameters:
         people = sources.read_table(Path(args.parameters), args.encoding)
+        sources.refuse_unused_options(args, people, model)
         settings["parameters"] = people.to_csv()
         prediction = predict(people, design, model)
     elif args.from_prior and design is not None:
@@ -70,7 +79,7 @@ def run(args: argparse.Namespace) -> int:
         prediction_report(prediction, check, prior=args.from_prior).write(folder / "report.html")
         say(f"Open {folder / 'report.html'}. The numbers are in {', '.join(tables)}.")
         if all(table["converged"].all() for table in tables.values()):
-            return Status.OK
+            return Status.OK if fits.is_complete else Status.NOT_CONVERGED
         warn("NOT CONVERGED: do not trust the rows in which converged is False.")
         return Status.NOT_CONVERGED
 

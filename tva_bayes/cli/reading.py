@@ -73,6 +73,17 @@ def add_reading_options(
     add("--encoding", help="for text other than UTF-8, UTF-16 or Western Windows, such as cp1250")
 
 
+def refuse_reading_options(args: argparse.Namespace, *allowed: str) -> None:
+    """For when no trials are read."""
+    add_reading_options(reading := argparse.ArgumentParser())
+    for name, default in vars(reading.parse_args(["FILE"])).items():
+        if name not in ("files", *allowed) and getattr(args, name) != default:
+            hint = " For a number of people, use --people." * (
+                name == "subjects" and "people" in args
+            )
+            raise InputError(f"--{name.replace('_', '-')} is for reading files of trials.{hint}")
+
+
 def read_from_options(args: argparse.Namespace) -> "xr.Dataset":
     """Read the trials that the options describe."""
     from tva_bayes.data import read_trials

@@ -26,6 +26,7 @@ def run(args: argparse.Namespace) -> int:
     from tva_bayes.prediction.reliability import parts_to_compare, reliability
     from tva_bayes.report.formats import number
     from tva_bayes.report.planning import main_rows, reliability_report
+    from tva_bayes.report.sections import add_trials
 
     model, trials = options.model_from_options(args), read_from_options(args)
     sampler = options.sampler_from_options(args, method=model.method)
@@ -40,7 +41,10 @@ def run(args: argparse.Namespace) -> int:
         write_table(estimates, folder / "estimates.csv")
         table = reliability(estimates, by=by)
         write_table(table, folder / "reliability.csv")
-        reliability_report(table, estimates, by, model).write(folder / "report.html")
+        page = reliability_report(table, estimates, by, model)
+        page.section("The trials")
+        add_trials(page, trials, args.by)
+        page.write(folder / "report.html")
         say(main_rows(table).to_string(index=False, float_format=number, na_rep="-"))
         say(f"Open {folder / 'report.html'}. The numbers are in {folder / 'reliability.csv'}.")
         if estimates["converged"].all():

@@ -91,6 +91,8 @@ def _population(
     for name in settings.keys() & {"t0", "sigma0", "lapse", "guess", "C", "alpha", "persistence"}:
         if name not in people and not (name == "t0" and "shift" in people):
             raise InputError(f"--set {name} is not used, because the model lacks or fixes it.")
+    if "K" in settings and {"K", "m"} & set(model.fixed):
+        raise InputError("--set K is not used, because the model fixes it.")
     return people
 
 
@@ -103,6 +105,8 @@ def run(args: argparse.Namespace) -> int:
     if args.by:
         raise InputError("simulate has no use for --by.")
     people = _people(args, design, model)
+    if not (args.precision or args.from_prior):
+        sources.refuse_unused_options(args, people, model)
     design = design if args.parameters else first_subject(design)
     sources.protect_inputs(args, args.parameters)
     settings = {"design": design, "people": people.to_csv(), "model": model, "seed": args.seed}
@@ -121,7 +125,7 @@ def run(args: argparse.Namespace) -> int:
     trials = simulate(design, people, model, seed=args.seed)
 
     def work(folder: Path) -> int:
-        write_csv(trials, folder / "trials.csv")
+        write_csv(trials, folder / "trials.csv", overwrite=True)
         write_table(people, folder / "parameters.csv")
         say(f"Simulated {trials.sizes['trial']:,} trials. They are in {folder / 'trials.csv'}.")
         return Status.OK
@@ -146,14 +150,17 @@ def _precision(
     true_values(design, people, model)  # Bad parameters are refused before --out is touched.
 
     def work(folder: Path) -> int:
-        table = precision(design, counts, people, model, seed=args.seed, **fitting)
+        table = precision(
+            design, counts, people, model, seed=args.seed, folder=folder / "fits", **fitting
+        )
         write_table(table, folder / "precision.csv")
         write_table(people, folder / "parameters.csv")
         precision_report(table, model).write(folder / "report.html")
         say(main_rows(table).to_string(index=False, float_format=number, na_rep="-"))
-        if (table["converged"] < table["subjects"]).any():
+        if some_failed := (table["converged"] < table["subjects"]).any():
             warn("Some fits did not converge and are left out, which flatters those designs.")
         say(f"Open {folder / 'report.html'}. The numbers are in {folder / 'precision.csv'}.")
-        return Status.OK if table["converged"].any() else Status.NOT_CONVERGED
+        return Status.NOT_CONVERGED if some_failed else Status.OK
 
-    return run_in_folder(args, settings, ["precision.csv", "parameters.csv", "report.html"], work)
+    writes = ["precision.csv", "parameters.csv", "report.html"]
+    return run_in_folder(args, settings, writes + [f"fits/{n}/*.nc" for n in counts], work)

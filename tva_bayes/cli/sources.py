@@ -1,16 +1,17 @@
-"""Designs, tables of parameters and saved fits, as the command line names them."""
+"""Designs and tables of parameters, as the command line names them."""
 
 import argparse
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tva_bayes.cli.reading import add_reading_options, read_from_options
+from tva_bayes.cli.reading import add_reading_options, read_from_options, refuse_reading_options
 from tva_bayes.errors import InputError, unknown
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
+
+    from tva_bayes.model.specification import Model
 
 _TEXT_COLUMNS = ("subject", "condition", "targets", "distractors")
 
@@ -29,7 +30,7 @@ def design_from_options(args: argparse.Namespace) -> "xr.Dataset":
     if len(args.files) == 1 and not path.is_file() and (name in PARADIGMS or not path.exists()):
         if name not in PARADIGMS:
             raise unknown("file or paradigm", name, PARADIGMS)
-        _refuse_reading_options(args)
+        refuse_reading_options(args, "by", "encoding")
         return paradigm(name, locations=args.locations)
     if args.locations is not None:
         raise InputError("--locations is only for a built-in paradigm.")
@@ -41,7 +42,7 @@ def design_from_options(args: argparse.Namespace) -> "xr.Dataset":
     ):
         header = {cell.lower() for _, row in table_rows(path, args.encoding)[:1] for cell in row}
         if {"exposure", "targets"} <= header and "response" not in header:
-            _refuse_reading_options(args)
+            refuse_reading_options(args, "by", "encoding")
             table = read_table(path, args.encoding)
             try:
                 return as_trials(table)
@@ -50,11 +51,15 @@ def design_from_options(args: argparse.Namespace) -> "xr.Dataset":
     return read_from_options(args)
 
 
-def _refuse_reading_options(args: argparse.Namespace) -> None:
-    names = "column", "where", "unmasked", "pattern", "subjects", "exposure_offset", "exposure_unit"
-    for name in (name for name in (*names, "positions") if getattr(args, name)):
-        hint = " For a number of people, use --people." * (name == "subjects")
-        raise InputError(f"--{name.replace('_', '-')} is only for files of trials.{hint}")
+def refuse_unused_options(args: argparse.Namespace, people: "pd.DataFrame", model: "Model") -> None:
+    """Given people have their values already, whatever a formula or a fixed value says."""
+    from tva_bayes.prediction.given import flatten
+
+    if args.formulas:
+        raise InputError("--formula has no effect on given parameters. Give a row a condition.")
+    for name, value in flatten(model.fixed, model).items() if args.fixed else ():
+        if name in people and (people[name].dropna() != value).any():
+            raise InputError(f"{name} is fixed at {value:g}, but the people have other values.")
 
 
 def read_table(path: Path, encoding: str | None) -> "pd.DataFrame":
@@ -89,38 +94,6 @@ def read_table(path: Path, encoding: str | None) -> "pd.DataFrame":
         )
     columns.pop("", None)
     return pd.DataFrame(columns)
-
-
-def add_fits_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--fits", action="append", default=[], metavar="PATH",
-        help="a folder that fit or group wrote, or one saved fit (.nc); may be repeated",
-    )  # fmt: skip
-
-
-class SavedFits:
-    """The fits that --fits names, read one at a time."""
-
-    def __init__(self, args: argparse.Namespace) -> None:
-        self.paths: list[Path] = []
-        for path in map(Path, args.fits):
-            if path.resolve() == Path(args.out).resolve():
-                raise InputError(f"{path} holds the fits. Choose another --out.")
-            found = sorted(path.glob("*.nc")) or sorted(path.glob("fits/*.nc"))
-            if not (found or path.is_file()):
-                raise InputError(f"There are no saved fits (.nc files) in {path}.")
-            self.paths += found or [path]
-
-    def __iter__(self) -> Iterator["xr.DataTree"]:
-        from tva_bayes.inference.storage import load_fit
-
-        return map(load_fit, self.paths)
-
-    def fingerprints(self) -> list[str]:
-        from tva_bayes.inference.storage import load_fit, saved_fingerprint
-
-        # `load_fit` says what is wrong with a file that has no fingerprint.
-        return [saved_fingerprint(path) or str(load_fit(path).attrs) for path in self.paths]
 
 
 def protect_inputs(args: argparse.Namespace, *paths: str | Path | None) -> None:

@@ -12,7 +12,13 @@ from tva_bayes.data.companion import companion_path, companion_text
 from tva_bayes.data.dataset import covariate_frame, letters_known
 from tva_bayes.data.layout import DAT_HEADER
 from tva_bayes.data.names import PER_TRIAL
-from tva_bayes.data.output import is_plain_name, safe_file_name, write_table, write_text
+from tva_bayes.data.output import (
+    is_plain_name,
+    refuse_existing,
+    safe_file_name,
+    write_table,
+    write_text,
+)
 from tva_bayes.data.summaries import display_types, exposure_levels
 from tva_bayes.data.symbols import invented_letters, joined
 from tva_bayes.data.values import labels
@@ -39,8 +45,10 @@ def _as_table(trials: xr.Dataset) -> pd.DataFrame:
     return table.join(frame.drop(columns=list(PER_TRIAL)))
 
 
-def write_csv(trials: xr.Dataset, path: str | PathLike[str]) -> None:
+def write_csv(trials: xr.Dataset, path: str | PathLike[str], *, overwrite: bool = False) -> None:
     """Write one table of all trials. It reads back equal, apart from `file` and `line`."""
+    if not overwrite:
+        refuse_existing(path)
     write_table(_as_table(trials), path)
 
 

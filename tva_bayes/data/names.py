@@ -39,6 +39,11 @@ def covariate_name(name: str, taken: Collection[str] = ()) -> str:
     return candidate
 
 
+def apart(name: str, taken: Collection[str]) -> str:
+    """What a user's column is called in a table whose own columns are `taken`."""
+    return f"{name}_column" if name in taken else name
+
+
 def match_column(name: str, columns: Iterable[str]) -> str | None:
     """The column that a user means by a name, as in the file or as made safe, in any case."""
     names = list(columns)

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from tva_bayes.errors import InputError
+
 _WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)[0-9]", re.IGNORECASE)
 _MAX_NAME_LENGTH = 80
 # Apostrophes already there get one more, so that reading can take exactly one away.
@@ -36,6 +38,11 @@ def safe_file_name(text: str) -> str:
         return f"{name[:40]}~~{hashlib.sha256(encoded).hexdigest()[:32]}"
     capitals = sum(1 << index for index, character in enumerate(name) if character.isupper())
     return f"{name or '+'}~{capitals:x}"
+
+
+def refuse_existing(path: str | PathLike[str]) -> None:
+    if Path(path).exists():
+        raise InputError(f"{path} already exists. Choose another name, or pass overwrite=True.")
 
 
 def write_bytes(content: bytes | memoryview, path: str | PathLike[str]) -> None:

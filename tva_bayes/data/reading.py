@@ -137,7 +137,10 @@ def _choose(
     """Add masking and the subjects' columns to `rows`, and return which rows to keep."""
     if conditions := as_list([unmasked] if isinstance(unmasked, int) else unmasked):
         if (rows["condition"] == "").all():
-            raise InputError("--unmasked names conditions: use --column condition=NAME as well.")
+            raise InputError(
+                "--unmasked names conditions: use --column condition=NAME as well. A .dat file "
+                "with a .dat.json file beside it takes its conditions and masking from there."
+            )
         named = is_among(rows["condition"], conditions, "condition")
         rows["masked"] = labels(rows["masked"]).mask(named, "false")
         told.append(f"Took these conditions as unmasked: {listing(conditions)}.")

@@ -33,6 +33,11 @@ def paper_models(base: Model | None = None) -> list[Model]:
     return [(base or Model()).variant(**options) for options in PAPER_MODELS]
 
 
+def observations(trials: xr.Dataset, model: Model) -> str:
+    """A fingerprint of what the model explains."""
+    return trials_digest(trials, _OBSERVED + ["errors"] * model.guessing)
+
+
 def _essence(model: Model) -> Model:
     return model.replace(name="", method="nuts", lapses=bool(model.lapses))
 
@@ -127,8 +132,7 @@ def from_fits(fits: Iterable[Saved], more: Sequence[Model]) -> list[Subject]:
 
 
 def _refuse_other_observations(first: _Given, view: FitView) -> None:
-    names = _OBSERVED + ["errors"] * view.model.guessing
-    if trials_digest(first.trials, names) != trials_digest(view.trials, names):
+    if observations(first.trials, view.model) != observations(view.trials, view.model):
         raise InputError(
             f"For {describe_key(view.key)}, the fits of {first.model.label} and {view.model.label} "
             f"are not of the same trials in the same order ({first.trials.sizes['trial']} and "

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import softmax
 
+from tva_bayes.data.names import apart
 from tva_bayes.errors import unknown
 from tva_bayes.evidence.marginal import METHODS
 from tva_bayes.evidence.ratio_tests import calibrated_sum_p, chi_square_test
@@ -45,7 +46,7 @@ class Comparison:
         """`designs` are the models by label, as they apply to the first subject."""
         self.designs, self.seed = dict(designs), seed
         self.models = {label: design.model for label, design in designs.items()}
-        self.keys = [f"{name}_column" if name in _TAKEN else name for name in findings[0][0]]
+        self.keys = [apart(name, _TAKEN) for name in findings[0][0]]
         self.subjects = pd.DataFrame([key.values() for key, _ in findings], columns=self.keys)
         # Each table's index is the subject's position.
         self._tables = {

@@ -13,20 +13,18 @@ from tva_bayes.data.values import count
 from tva_bayes.effects.conditions import Conditions, term_columns
 from tva_bayes.effects.people import group_view
 from tva_bayes.errors import InputError, unknown
-from tva_bayes.evidence.candidates import Saved, labelled
+from tva_bayes.evidence.candidates import Saved, labelled, observations
 from tva_bayes.evidence.estimate import Evidence
 from tva_bayes.evidence.group_loo import MOST_FLAGGED, loo_subjects, loo_trials
 from tva_bayes.evidence.marginal import bridge_evidence, fit_problems, stream
 from tva_bayes.inference.fits import FitView
-from tva_bayes.inference.fitting import check_seed, trials_digest
+from tva_bayes.inference.fitting import check_seed
 from tva_bayes.inference.storage import load_fit
 from tva_bayes.inference.workers import available_cores, progress_bar
 from tva_bayes.model.design import Design
 
 UNITS = ("trial", "subject")
 MOST_BRIDGE_DIMENSIONS = 1000
-
-_OBSERVED = ["subject", "exposure", "masked", "target", "distractor", "reported"]
 
 
 class GroupComparison(NamedTuple):
@@ -63,7 +61,7 @@ def survey(fits: Sequence[Saved]) -> tuple[list[str], bool, list[str]]:
     for view in map(_view, fits):
         models.append(view.model)
         terms.append(between_terms(view.design))
-        observed.add(trials_digest(view.trials, _OBSERVED + ["errors"] * view.model.guessing))
+        observed.add(observations(view.trials, view.model))
         prints.append(str(view.tree.attrs["fingerprint"]))
     labels = list(labelled(models))
     if len(observed) > 1:

@@ -16,16 +16,16 @@ from scipy import optimize, special
 from tva_bayes.evidence.bridge import effective_size, log_mean
 from tva_bayes.evidence.importance import mean_of, smooth
 from tva_bayes.evidence.pointwise import pointwise
+from tva_bayes.evidence.selection import log_beta
 from tva_bayes.model import pooling
 from tva_bayes.model.design import Design
-from tva_bayes.model.draws import concentration, count_draws, deviation_factor
+from tva_bayes.model.draws import batches, concentration, count_draws, deviation_factor
 from tva_bayes.model.maths import NUMPY, Arrays
 from tva_bayes.race.rows import Floats
 
 PARTICLES = 16
 _LARGEST_REFIT_ERROR = 0.3
 _TINY, _NEARLY_ONE = 1e-290, 1 - 1e-15
-_VALUES_AT_ONCE = 4_000_000
 
 
 class Guide(NamedTuple):
@@ -89,7 +89,7 @@ class _Histograms:
         share = np.minimum(special.ndtr(scores), _NEARLY_ONE)
         gamma = np.maximum(special.gammaincinv(self.shape, share), _TINY)
         m = gamma / gamma.sum(axis=1, keepdims=True)
-        ratio = _log_beta(self.shape) - _log_beta(self.prior) - np.log(m) @ self.counts
+        ratio = log_beta(self.shape) - log_beta(self.prior) - np.log(m) @ self.counts
         return m, ratio - (scores**2).sum(axis=-1) / 2
 
 
@@ -100,10 +100,6 @@ def _counts(raw: Arrays) -> Floats:
     total = (mean * (1 - mean)).sum() / m.var(axis=0).sum() - 1
     is_seen = np.quantile(m, 0.01, axis=0) > 1e-4
     return np.asarray(is_seen * np.maximum(total * mean - concentration(raw).mean(axis=0), 0))
-
-
-def _log_beta(a: Floats) -> Floats:
-    return np.asarray(special.gammaln(a).sum(axis=-1) - special.gammaln(a.sum(axis=-1)))
 
 
 def _features(design: Design, raw: Arrays) -> Floats:
@@ -131,12 +127,8 @@ def _proposal(scores: Floats, features: Floats, at: Floats) -> tuple[Floats, Flo
 
 
 def _log_likelihood(own: Design, raw: Arrays) -> Floats:
-    step = max(1, _VALUES_AT_ONCE // own.trials.sizes["trial"])
-    parts = (
-        pointwise(own, {name: value[start : start + step] for name, value in raw.items()})
-        for start in range(0, count_draws(raw), step)
-    )
-    return np.concatenate([part.sum(axis=1) for part in parts])
+    parts = batches(raw, own.trials.sizes["trial"])
+    return np.concatenate([pointwise(own, part).sum(axis=1) for part in parts])
 
 
 class Marginal:

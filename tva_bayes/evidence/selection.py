@@ -94,11 +94,11 @@ def _free_energy(log_evidence: Floats, counts: Floats, assignments: Floats) -> f
     fit = np.sum(assignments * np.where(assignments > 0, log_evidence, 0))
     entropy = special.entr(assignments).sum()
     prior = np.full_like(counts, _PRIOR_COUNT)
-    return float(fit + entropy + _log_beta(counts) - _log_beta(prior))
+    return float(fit + entropy + log_beta(counts) - log_beta(prior))
 
 
-def _log_beta(counts: Floats) -> float:
-    return float(special.gammaln(counts).sum() - special.gammaln(counts.sum()))
+def log_beta(counts: Floats) -> Floats:
+    return np.asarray(special.gammaln(counts).sum(axis=-1) - special.gammaln(counts.sum(axis=-1)))
 
 
 def _exceedance(counts: Floats) -> Floats:

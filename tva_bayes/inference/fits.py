@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tva_bayes.data.names import apart
 from tva_bayes.errors import InputError
 from tva_bayes.inference.compiled import Compiled
 from tva_bayes.inference.estimates import STATISTICS
@@ -119,7 +120,7 @@ class FitView:
         table: dict[str, Any] = dict(self.key) | {k: units[k].to_numpy() for k in units.columns}
         taken = {f"{q}{suffix}" for q in found["quantity"].values for suffix in _SUFFIXES}
         taken |= ABOUT_THE_FIT
-        table = {f"{name}_column" if name in taken else name: v for name, v in table.items()}
+        table = {apart(name, taken): v for name, v in table.items()}
         for quantity, values in zip(found["quantity"].values, found["value"].values, strict=True):
             table |= {
                 f"{quantity}{end}": column for end, column in zip(_SUFFIXES, values.T, strict=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 import h5netcdf
 import xarray as xr
 
-from tva_bayes.data.output import write_bytes
+from tva_bayes.data.output import refuse_existing, write_bytes
 from tva_bayes.errors import InputError
 
 FORMAT_VERSION = 1
@@ -31,11 +31,6 @@ def save_fit(fit: xr.DataTree, path: str | PathLike[str], *, overwrite: bool = F
     if not overwrite:
         refuse_existing(path)
     write_bytes(as_netcdf(fit), path)
-
-
-def refuse_existing(path: str | PathLike[str]) -> None:
-    if Path(path).exists():
-        raise InputError(f"{path} already exists. Choose another name, or pass overwrite=True.")
 
 
 def saved_fingerprint(path: Path) -> str:

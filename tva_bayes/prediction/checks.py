@@ -10,6 +10,7 @@ from scipy import sparse
 
 from tva_bayes.data import display_types, exposure_levels, split_trials
 from tva_bayes.data.dataset import group_keys
+from tva_bayes.data.names import apart
 from tva_bayes.data.values import Flags
 from tva_bayes.inference.estimates import INTERVAL
 from tva_bayes.inference.fitting import check_seed
@@ -27,6 +28,8 @@ from tva_bayes.race.rows import Floats, Integers
 type By = str | Iterable[str] | None
 
 CELL = ["display", "masked", "exposure"]
+_TAKEN = {*CELL, "position", "score", "trials", "converged"}
+_TAKEN |= {"observed", "predicted", "lower", "upper", "outside"}
 
 
 class PredictiveCheck(NamedTuple):
@@ -87,10 +90,11 @@ def _check(people: Iterable[Observer], by: By, seed: int) -> PredictiveCheck:
         keys = group_keys(observer.trials, by)
         if not any(name.lower() == "subject" for name in by):
             keys = keys.drop(columns="subject")
+        keys = keys.rename(columns=lambda name: apart(name, _TAKEN))
         names = list(keys.columns)
         totals = _replicate(observer, keys, rng)
         own = _summarise(totals[0]).assign(converged=observer.converged)
-        own_scores.append(pd.DataFrame(observer.key | dict(own.items())))
+        own_scores.append(pd.DataFrame(observer.labels(_TAKEN) | dict(own.items())))
         for parts, part in zip(pooled, totals, strict=True):
             parts.append(part._replace(cells=part.cells.assign(converged=observer.converged)))
     tables = (

@@ -21,9 +21,9 @@ from tva_bayes.race.rows import Floats
 
 type Numbers = dict[str, float]
 
-_SHAPES = [n for family in CAPACITIES.values() for n in family.names if n not in ("K", "m")]
+SHAPES = [n for family in CAPACITIES.values() for n in family.names if n not in ("K", "m")]
 _SINGLE = ["K", "K_attentive", "t0", "mu0", "sigma0", "shift", "persistence", "lapse", "laterality"]
-_SINGLE += dict.fromkeys(_SHAPES)
+_SINGLE += dict.fromkeys(SHAPES)
 _BY_PLACE = {"C": "speed", "effectiveness": "speed", "alpha": "selectivity", "w": "weights"}
 _SUMMARY = re.compile(r".*_(sd|lower|upper)|.* ~ .*")
 _PARAMETER = re.compile(rf"{'|'.join(_SINGLE)}|m\d+|({'|'.join(_BY_PLACE)}|guess)(\d+|_\w+)?")

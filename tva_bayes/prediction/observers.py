@@ -5,7 +5,7 @@ Its other columns label those trials, so one person's design serves any number o
 """
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +13,11 @@ import pandas as pd
 import xarray as xr
 
 from tva_bayes.data import covariate_frame
-from tva_bayes.data.names import PER_LOCATION, PER_TRIAL
-from tva_bayes.data.values import labels
+from tva_bayes.data.names import PER_LOCATION, PER_TRIAL, apart
+from tva_bayes.data.values import flag_word, labels
 from tva_bayes.errors import InputError
 from tva_bayes.inference.fits import FitView
-from tva_bayes.inference.subjects import describe_key
+from tva_bayes.inference.subjects import NOT_FITTED, describe_key
 from tva_bayes.model.design import Design, Tables
 from tva_bayes.model.draws import count_draws, only_subject
 from tva_bayes.model.maths import Arrays
@@ -42,6 +42,10 @@ class Observer(NamedTuple):
     point: Arrays | None = None
     """The single best draw, where there is one."""
     converged: bool = True
+
+    def labels(self, taken: Collection[str]) -> dict[str, Any]:
+        """The key, for a table whose own columns are `taken`."""
+        return {apart(name, taken): value for name, value in self.key.items()}
 
     @property
     def _only_subject(self) -> Integers:
@@ -135,6 +139,11 @@ def _of_table(table: pd.DataFrame, matcher: _Matcher, stated: Model) -> Iterator
             table, names = table.assign(subject=number + 1), ["subject", *names]
     texts = [n for n in names if n in ("subject", "condition") or table[n].dtype.kind not in "iuf"]
     table = table.assign(**{name: labels(table[name]) for name in texts})
+    if "masked" in table:
+        words = labels(table["masked"]).map(flag_word)
+        for word in words[~words.isin(["true", "false"])]:
+            raise InputError(f"masked is {word!r}, but must be 1 or 0 (or true or false).")
+        table = table.assign(masked=words == "true")
     if len(table) > 1 and (not names or table.duplicated(names).any()):
         raise InputError("Two rows of parameters are for the same subject and condition.")
 
@@ -143,6 +152,10 @@ def _of_table(table: pd.DataFrame, matcher: _Matcher, stated: Model) -> Iterator
         row = {str(name): value for name, value in record.items()}
         key = {name: row[name] for name in names}
         if (trials := matcher.take(key, {})) is None:
+            continue
+        converged = str(row.get("converged")).lower() not in ("false", "0")
+        if str(row.get("problems")).startswith(NOT_FITTED):
+            warnings.warn(f"Left out {describe_key(key)}, who was not fitted.", stacklevel=2)
             continue
         try:
             numbers = given.given_numbers(row, stated)
@@ -153,8 +166,9 @@ def _of_table(table: pd.DataFrame, matcher: _Matcher, stated: Model) -> Iterator
             raw = given.given_raw(designs[alike], numbers)
         except InputError as error:
             raise InputError(f"For {describe_key(key)}: {error}" if key else error) from error
-        converged = str(row.get("converged")).lower() not in ("false", "0")
         yield Observer(key, trials, designs[alike], raw, raw, converged)
+    if not designs and matcher.used.any():
+        raise InputError("Nobody in the table of parameters was fitted.")
 
 
 def _of_fit(

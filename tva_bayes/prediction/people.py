@@ -14,7 +14,7 @@ from tva_bayes.inference.fitting import check_seed
 from tva_bayes.model.equations import column_name
 from tva_bayes.model.maths import Arrays
 from tva_bayes.model.specification import Model
-from tva_bayes.prediction.given import is_parameter
+from tva_bayes.prediction.given import SHAPES, is_parameter
 from tva_bayes.prediction.paradigms import check_count
 from tva_bayes.race.rows import Floats
 
@@ -93,6 +93,8 @@ def draw_population(
     for name in others:
         if not is_parameter(name) or re.fullmatch(r"m\d+", name):
             raise unknown("parameter to set", name, ["K", "K_within", *spreads, "laterality", "w1"])
+        if name in SHAPES and name not in model.parameter_names:
+            raise InputError(f"{name} is not used, because {model.capacity} capacity has none.")
         # It takes the place of the same parameter in another form.
         stem = "w" if name == "laterality" else re.sub(r"(_.*|\d+)$", "", name)
         if name not in columns:
@@ -113,7 +115,7 @@ def _capacities(spread: Spread, max_k: int, quantile: Floats) -> Floats:
         )
     if mean < 1:
         raise InputError(f"K must be at least 1, not {mean:g}.")
-    return np.full(len(quantile), min(mean, max_k))
+    return np.full(len(quantile), min(mean, max_k), float)
 
 
 def _capacity_columns(model: Model, mean: Floats, sd: float, max_k: int) -> Arrays:

@@ -1,6 +1,8 @@
 """The precision that a number of trials buys, measured by simulating people and fitting them."""
 
 from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,6 +37,7 @@ def precision(
     subjects: int | None = None,
     true_model: Model | None = None,
     seed: int = 0,
+    folder: str | PathLike[str] | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """How close one person's estimates come to the truth: a row a number of trials and parameter.
@@ -48,6 +51,8 @@ def precision(
         people (50) from `draw_population`.
     model, true_model
         The model that is fitted, and the one that makes the data, if that is another.
+    folder
+        The fits are saved there, and the same call goes on where it stopped.
     options
         For `fit_subjects`, such as ``method="ml"`` or ``cores=4``.
 
@@ -60,7 +65,8 @@ def precision(
     truth, rows = true_values(template, people, true_model), []
     for count in counts:
         simulated = simulate(resized(template, count), people, true_model, seed=seed + count)
-        found = fit_subjects(simulated, model, seed=seed, **options).estimates
+        own = None if folder is None else Path(folder, str(count))
+        found = fit_subjects(simulated, model, seed=seed, folder=own, **options).estimates
         keys = [name for name in found if describes_person(str(name)) and name in truth]
         sound = found[found["converged"]].astype(dict.fromkeys(keys, str))
         paired = sound.merge(

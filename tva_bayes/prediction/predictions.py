@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from tva_bayes.data import display_types, exposure_levels
+from tva_bayes.data.names import apart
 from tva_bayes.data.symbols import joined
 from tva_bayes.errors import InputError
 from tva_bayes.inference.estimates import INTERVAL
@@ -24,6 +25,8 @@ from tva_bayes.race.rows import Floats
 MOST_DRAWS = 10_000
 MOST_ROWS = 5_000_000
 _NUMBERS_AT_ONCE = 500_000
+_TAKEN = {"display", "layout", "exposure", "masked", "score", "position", "role", "converged"}
+_TAKEN |= {"mean_score", "probability", "rate", "p_encoded"}
 
 
 class Prediction(NamedTuple):
@@ -87,7 +90,7 @@ def _predict(observer: Observer) -> list[dict[str, Any]]:
         "layout": joined(np.where(target, "T", np.where(distractor, "D", "0"))),
         "exposure": trials["exposure"].values[first],
         "masked": trials["masked"].values[first],
-    } | {name: trials[name].values[first] for name in design.covariates}
+    } | {apart(name, _TAKEN): trials[name].values[first] for name in design.covariates}
 
     step = max(1, _NUMBERS_AT_ONCE // (count_draws(observer.raw) * target.shape[1]))
     blocks = [
@@ -97,7 +100,7 @@ def _predict(observer: Observer) -> list[dict[str, Any]]:
     found = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
     def table(quantities: list[str], cell: tuple[Any, ...], **extra: Any) -> dict[str, Any]:
-        columns = observer.key | {name: values[cell[0]] for name, values in about.items()} | extra
+        columns = observer.labels(_TAKEN) | {k: v[cell[0]] for k, v in about.items()} | extra
         for name in quantities:
             names = name, f"{name}_lower", f"{name}_upper"
             columns |= dict(zip(names, found[name][cell].T, strict=True))

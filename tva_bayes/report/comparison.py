@@ -7,17 +7,16 @@ import pandas as pd
 import xarray as xr
 
 from tva_bayes.data import write_table
+from tva_bayes.data.output import refuse_existing
 from tva_bayes.data.values import count, listing
 from tva_bayes.evidence.comparison import MEASURES, Comparison
 from tva_bayes.evidence.sensitivity import ALTERNATIVES
-from tva_bayes.inference.storage import refuse_existing
 from tva_bayes.report.comparison_conclusion import conclusion, unreliable_subjects
-from tva_bayes.report.comparison_figures import shift_figure
+from tva_bayes.report.comparison_figures import plot_shift, subject_names
 from tva_bayes.report.comparison_subjects import (
     add_each_subject,
     add_probabilities,
     ratio_table,
-    subject_names,
 )
 from tva_bayes.report.formats import number
 from tva_bayes.report.glossary import label
@@ -197,12 +196,9 @@ def _add_tests(page: Page, comparison: Comparison) -> None:
 
 
 def _add_shifts(page: Page, comparison: Comparison) -> None:
-    """The first model against the first that differs from it in K's family, and then in t0's."""
-    labels, models, rows = list(comparison.models), list(comparison.models.values()), []
+    labels, rows = list(comparison.models), []
     ways = ("_ml", "ml_reliable", "maximum likelihood"), ("", "converged", "posterior mean")
-    for name, option in ("K", "capacity"), ("t0", "threshold"):
-        kinds = [getattr(model, option) for model in models]
-        other = next((i for i, kind in enumerate(kinds) if kind != kinds[0]), 1)
+    for name in "K", "t0":
         for suffix, sound, way in ways:
             values = comparison.wide(f"{name}{suffix}").where(comparison.wide(sound)).dropna()
             if values.empty:
@@ -211,9 +207,8 @@ def _add_shifts(page: Page, comparison: Comparison) -> None:
             errors = values.sem().map(lambda x: f" ± {number(x, 2)}" * bool(x >= 0))
             rows.append([label(name), way, *(means + errors)])
             if suffix and len(values) > 1:
-                pair = values[labels[0]], values[labels[other]]
                 caption = f"Maximum-likelihood estimates of {name}, as in the paper's figures."
-                page.figure(shift_figure(name, *pair, (0, other)), caption)
+                page.figure(plot_shift(comparison, name), caption)
     page.table(
         pd.DataFrame(rows, columns=["quantity", "estimate", *labels]),
         "The mean ± its standard error, over the subjects whose fits all converged.",

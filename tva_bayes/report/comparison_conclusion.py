@@ -6,7 +6,7 @@ import pandas as pd
 
 from tva_bayes.evidence.comparison import MEASURES, Comparison
 from tva_bayes.evidence.selection import select_models
-from tva_bayes.report.comparison_subjects import subject_names
+from tva_bayes.report.comparison_figures import subject_names
 
 _CONVINCING = 0.95
 _STRONG = 3.0

@@ -1,6 +1,5 @@
 """The figures of a model comparison."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from tva_bayes.errors import InputError, unknown
+from tva_bayes.evidence.comparison import Comparison
 from tva_bayes.report.glossary import label
 from tva_bayes.report.style import (
     FAINT,
@@ -22,10 +23,25 @@ from tva_bayes.report.style import (
 )
 
 _MOST_NAMED = 40
+_FAMILY_OF = {"K": "capacity", "t0": "threshold"}
 
 
-def probability_figure(probabilities: pd.DataFrame) -> Figure:
-    """A stacked bar for each row, sorted by the winning model. Columns are models."""
+def subject_names(comparison: Comparison) -> list[str]:
+    return [", ".join(key) for key in comparison.subjects.itertuples(index=False)]
+
+
+def by_subject(comparison: Comparison, table: pd.DataFrame) -> list[pd.DataFrame]:
+    keys = pd.MultiIndex.from_frame(comparison.subjects)
+    position = keys.get_indexer(pd.MultiIndex.from_frame(table[comparison.keys]))
+    rows = table.groupby(position).indices
+    return [table.iloc[rows.get(i, [])] for i in range(len(keys))]
+
+
+def plot_probabilities(comparison: Comparison) -> Figure:
+    """Each subject's model probabilities as a stacked bar, sorted by the winning model."""
+    probabilities = comparison.wide("probability").set_axis(subject_names(comparison)).dropna()
+    if probabilities.empty:
+        raise InputError("No subject has reliable evidence for every model.")
     values = probabilities.to_numpy()
     order = np.lexsort([-values.max(axis=1), values.argmax(axis=1)])
     is_named = len(values) <= _MOST_NAMED
@@ -43,10 +59,19 @@ def probability_figure(probabilities: pd.DataFrame) -> Figure:
     return figure
 
 
-def shift_figure(
-    name: str, simpler: pd.Series, larger: pd.Series, colours: Sequence[int]
-) -> Figure:
-    """A quantity's histogram under two models, and one against the other (Figs. J.1, J.3, J.4)."""
+def plot_shift(comparison: Comparison, name: str = "K") -> Figure:
+    """Maximum-likelihood estimates of "K" or "t0" under two models (Figs. J.1, J.3 and J.4).
+
+    They are the first model, and the first that differs from it in that quantity's family.
+    """
+    if name not in _FAMILY_OF:
+        raise unknown("quantity", name, _FAMILY_OF)
+    kinds = [getattr(model, _FAMILY_OF[name]) for model in comparison.models.values()]
+    colours = 0, next((i for i, kind in enumerate(kinds) if kind != kinds[0]), 1)
+    found = comparison.wide(f"{name}_ml").where(comparison.wide("ml_reliable")).dropna()
+    if found.empty:
+        raise InputError(f"No subject has a reliable estimate of {name} under every model.")
+    simpler, larger = (found.iloc[:, index] for index in colours)
     figure, (left, middle, right) = new_figure(3, height=2.9)
     both = np.concatenate([simpler, larger])
     bins = np.histogram_bin_edges(both, min(40, max(8, len(both) // 12))).tolist()
@@ -72,8 +97,25 @@ class Curves(NamedTuple):
     models: list[str]
 
 
+def curves_of(comparison: Comparison) -> list[Curves]:
+    observed, fitted = (by_subject(comparison, t) for t in (comparison.observed, comparison.curves))
+    return [Curves(*own, list(comparison.models)) for own in zip(observed, fitted, strict=True)]
+
+
+def plot_curves(comparison: Comparison, subject: str) -> Figure:
+    """Each model's fitted scores (Fig. J.5). With `by`, a subject is named as in "s1, pre"."""
+    names = subject_names(comparison)
+    if str(subject) not in names:
+        raise unknown("subject", subject, names)
+    return _curves_figure(curves_of(comparison)[names.index(str(subject))])
+
+
 def curves_picture(curves: Curves) -> Picture:
-    """Fig. J.5, with the shortest exposures enlarged beside it."""
+    return picture(_curves_figure(curves), dpi=110)
+
+
+def _curves_figure(curves: Curves) -> Figure:
+    """With the shortest exposures enlarged beside it."""
     observed = curves.observed
     figure, panels = new_figure(1 + (len(observed) > 3), height=3.0)
     reaches = observed["exposure"].iloc[[-1, min(2, len(observed) - 1)]] * [1.03, 1.15]
@@ -90,4 +132,4 @@ def curves_picture(curves: Curves) -> Picture:
     add_legend(panels[0])
     for axes in panels[1:]:
         set_title(axes, "The shortest exposures")
-    return picture(figure, dpi=110)
+    return figure

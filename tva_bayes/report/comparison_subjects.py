@@ -4,17 +4,19 @@ import pandas as pd
 
 from tva_bayes.evidence.comparison import Comparison
 from tva_bayes.inference.workers import run_tasks
-from tva_bayes.report.comparison_figures import Curves, curves_picture, probability_figure
+from tva_bayes.report.comparison_figures import (
+    by_subject,
+    curves_of,
+    curves_picture,
+    plot_probabilities,
+    subject_names,
+)
 from tva_bayes.report.formats import MISSING, number
 from tva_bayes.report.page import Page
 
 MOST_PICTURES = 500
 _MOST_UNFOLDED = 8
 _FEW_PICTURES = 40
-
-
-def subject_names(comparison: Comparison) -> list[str]:
-    return [", ".join(key) for key in comparison.subjects.itertuples(index=False)]
 
 
 def p_value(p: float) -> str:
@@ -28,22 +30,12 @@ def ratio_table(tests: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**{title: tests[name].map(p_value) for title, name in p_values.items()})
 
 
-def _by_subject(comparison: Comparison, table: pd.DataFrame) -> list[pd.DataFrame]:
-    keys = pd.MultiIndex.from_frame(comparison.subjects)
-    position = keys.get_indexer(pd.MultiIndex.from_frame(table[comparison.keys]))
-    rows = table.groupby(position).indices
-    return [table.iloc[rows.get(i, [])] for i in range(len(keys))]
-
-
 def add_probabilities(page: Page, comparison: Comparison) -> None:
-    names, models = subject_names(comparison), list(comparison.models)
-    log_bf, chances = (
-        pd.DataFrame(comparison.evidence[c].to_numpy().reshape(len(names), -1), names, models)
-        for c in ("log_bf", "probability")
-    )
-    if len(known := chances.dropna()):
+    names = subject_names(comparison)
+    log_bf, chances = comparison.wide("log_bf"), comparison.wide("probability")
+    if len(chances.dropna()):
         caption = "Each subject's model probabilities, from equal prior odds."
-        page.figure(probability_figure(known), caption)
+        page.figure(plot_probabilities(comparison), caption)
     cells = log_bf.map(lambda x: number(x, 1)) + chances.map(lambda p: f" ({p:.0%})" * (p >= 0))
     cells.insert(0, ", ".join(comparison.keys), names, allow_duplicates=True)
     with page.details("Bayes factors and probabilities", opened=len(names) <= 40):
@@ -65,9 +57,8 @@ def add_each_subject(page: Page, comparison: Comparison, cores: int | None) -> N
         "Points are observed mean scores ± one standard error, and lines are posterior means.",
     )
     names = subject_names(comparison)
-    tables = comparison.evidence, comparison.tests, comparison.observed, comparison.curves
-    evidence, tests, observed, fitted = (_by_subject(comparison, table) for table in tables)
-    curves = [Curves(*own, list(comparison.models)) for own in zip(observed, fitted, strict=True)]
+    evidence, tests = (by_subject(comparison, t) for t in (comparison.evidence, comparison.tests))
+    curves = curves_of(comparison)
     if len(curves) > MOST_PICTURES:
         page.text(f"Curves are drawn for the first {MOST_PICTURES}; curves.csv has everyone's.")
     cores = cores if len(curves) > _FEW_PICTURES else 1
@@ -85,7 +76,7 @@ def add_each_subject(page: Page, comparison: Comparison, cores: int | None) -> N
             if problems := _remarks(rows, "problems"):
                 page.warning("Problems", problems)
             page.table(_evidence_table(rows), flagged=~rows["bridge_reliable"])
-            if len(fitted[i]) and i in pictures:
+            if len(curves[i].fitted) and i in pictures:
                 page.figure(pictures[i])
             if len(tests[i]):
                 page.table(ratio_table(tests[i]), flagged=~tests[i]["reliable"].astype(bool))

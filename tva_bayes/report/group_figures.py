@@ -124,7 +124,7 @@ def plot_shrinkage(fit: xr.DataTree, separate: pd.DataFrame | None = None) -> Fi
 def group_check(view: FitView) -> PredictiveCheck:
     """Split by as many of the factors as make a readable figure."""
     by: list[str] = []
-    for name in view.design.factors:
+    for name in (name for name in view.design.factors if name not in ("masked", "exposure")):
         levels = math.prod(view.design.units[column].nunique() for column in (*by, name))
         by += [name] * (levels <= _MOST_CHECKED_CONDITIONS)
     return posterior_check(view.tree, by=by, draws=_REPLICATIONS)

@@ -11,7 +11,7 @@ import xarray as xr
 
 from tva_bayes.data import has_letters, write_text
 from tva_bayes.data.export import condition_codes, condition_frame
-from tva_bayes.data.output import never_a_formula
+from tva_bayes.data.output import never_a_formula, refuse_existing
 from tva_bayes.errors import InputError
 from tva_bayes.inference.fits import FitView
 from tva_bayes.inference.subjects import Fits, join_tables
@@ -42,9 +42,14 @@ def libtva_table(fits: xr.DataTree | Iterable[xr.DataTree]) -> pd.DataFrame:
 
 
 def write_libtva(
-    fits: xr.DataTree | Iterable[xr.DataTree] | pd.DataFrame, path: str | PathLike[str]
+    fits: xr.DataTree | Iterable[xr.DataTree] | pd.DataFrame,
+    path: str | PathLike[str],
+    *,
+    overwrite: bool = False,
 ) -> None:
     """Write `libtva_table` as libTVA does: with tabs, six decimals and NaN."""
+    if not overwrite:
+        refuse_existing(path)
     table = fits if isinstance(fits, pd.DataFrame) else libtva_table(fits)
     safe = table.assign(ID=table["ID"].map(never_a_formula))
     layout: dict[str, Any] = {"sep": "\t", "float_format": "%.6f", "na_rep": "NaN"}

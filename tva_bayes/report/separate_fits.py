@@ -10,11 +10,11 @@ import pandas as pd
 import xarray as xr
 
 from tva_bayes.data import notes
+from tva_bayes.data.output import refuse_existing
 from tva_bayes.data.values import count, listing
 from tva_bayes.errors import InputError
 from tva_bayes.inference.diagnostics import LARGEST_R_HAT, SMALLEST_ESS
 from tva_bayes.inference.fits import FitView
-from tva_bayes.inference.storage import refuse_existing
 from tva_bayes.inference.subjects import Fits, SubjectResult, describe_key, explain
 from tva_bayes.model.specification import Model
 from tva_bayes.report.curves import condition_names
