@@ -100,7 +100,7 @@ for name in args.only or CASES:
     print({check: round(fit.attrs[check], 3) for check in checks}, fit.attrs["problems"])
     print(f"{estimates['converged'].sum()} of {len(estimates)} rows of estimates converged")
     effects = tva.population(fit).query("parameter in ('K', 'C', 't0')")
-    print(effects[["parameter", "term", "estimate", "lower", "upper"]].round(3).to_string())
+    print(effects[["parameter", "term", "estimate", "sd", "lower", "upper"]].round(3).to_string())
     if truth is not None:
         keys = [key for key in ("subject", "condition") if key in truth]
         print(recovery(estimates, truth, ["K", "C", "t0", "alpha"], keys), flush=True)

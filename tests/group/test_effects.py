@@ -10,7 +10,7 @@ from scipy import stats
 
 import tva_bayes as tva
 from tva_bayes.effects.contrasts import compare
-from tva_bayes.effects.people import new_subject_draws
+from tva_bayes.effects.people import new_subject_draws, population_draws
 from tva_bayes.effects.summaries import savage_dickey
 from tva_bayes.inference.fits import FitView
 
@@ -189,7 +189,8 @@ def test_new_subjects_have_the_populations_spread(speeds, trials):
     row = table[(table["parameter"] == "C") & table["within"].str.contains("valid")].iloc[0]
     people = stats.lognorm(math.sqrt(0.2**2 + 0.1**2 + 0.2 * 0.1), scale=120 * 1.01**10)
     assert [row["lower"], row["upper"]] == pytest.approx(people.ppf([0.025, 0.975]), rel=0.03)
-    m = new_subject_draws(FitView(speeds), 20_000, np.random.default_rng(0))["m_subject"][:, 0]
+    view, rng = FitView(speeds), np.random.default_rng(0)
+    m = new_subject_draws(view.design, population_draws(view), 20_000, rng)["m_subject"][:, 0]
     assert m.var(axis=0) == pytest.approx(stats.dirichlet(4 * HISTOGRAM).var(), rel=0.1)
     with pytest.raises(tva.InputError, match="Did you mean 'control'"):
         tva.new_subject(speeds, {"group": "controls"})
@@ -234,3 +235,23 @@ def test_a_real_fit_finds_the_simulated_effects(study_fit):
     assert table.loc[("K", "group[patient]"), "estimate"] < -0.3
     assert table.loc[("C", "age"), "bf10"] < 1
     assert (table["converged"] == bool(study_fit.attrs["converged"])).all()
+
+
+def test_people_who_differ_in_k_more_than_the_dirichlet_says_widen_its_intervals(trials):
+    """Their K is known exactly, and the model thinks them alike. Least squares is then right."""
+    capacity = np.array([2, 3, 4, 5, 3, 4, 2, 1, 2, 3, 4, 3])
+    fit = made_up_fit(
+        trials, model("K ~ group + cue"), 2000, kappa=1e6, m_subject=np.eye(6)[capacity - 1]
+    )
+    controls, patients = capacity[:7], capacity[7:]
+    sd = np.sqrt((7 * controls.var() + 5 * patients.var()) / 10)
+    assert terms(fit)["K", "sd(Intercept)"] == pytest.approx(sd, rel=1e-3)
+    assert terms(fit, "sd")["K", "cue[valid]"] == 0
+    table = tva.contrasts(fit).query("parameter == 'K' and within == ''")
+    assert contrast(table, kind="mean").sd == pytest.approx(sd * np.sqrt(1 / 28 + 1 / 20), rel=0.1)
+    gap = contrast(table, factor="group")
+    assert gap.sd == pytest.approx(sd * np.sqrt(1 / 7 + 1 / 5), rel=0.1)
+    new = contrast(tva.new_subject(fit, {"group": "control", "cue": "none"}), parameter="K")
+    assert new.sd == pytest.approx(sd * np.sqrt(1 + 1 / 7), rel=0.1)
+    row = tva.place_patient(fit, "s08", {"group": "control"}).query("parameter == 'K'").iloc[0]
+    assert row["z"] == pytest.approx((1 - HISTOGRAM @ K) / sd, rel=0.05)

@@ -9,7 +9,7 @@ from scipy.special import logsumexp, softmax
 
 import tva_bayes as tva
 from tva_bayes.cli import main
-from tva_bayes.effects.people import new_subject_draws
+from tva_bayes.effects.people import new_subject_draws, population_draws
 from tva_bayes.evidence.group_comparison import between_terms
 from tva_bayes.evidence.group_loo import loo_trials, one_subject
 from tva_bayes.evidence.group_subject import Guide, Marginal, with_coefficients
@@ -27,7 +27,7 @@ def test_a_held_out_subject_matches_brute_force(trials, options):
     view = FitView(made_up_fit(trials, model, 1000, noise=0.02, t0_spread=[6]))
     design, rng = view.design, np.random.default_rng(0)
     own = one_subject(design, np.flatnonzero(design.frame["subject"] == "s02")[::12])
-    people = new_subject_draws(view, 100_000, rng)
+    people = new_subject_draws(view.design, population_draws(view), 100_000, rng)
     loglik = pointwise(own, people).sum(axis=1)
     truth = logsumexp(loglik) - math.log(len(loglik))
 

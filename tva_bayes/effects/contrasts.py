@@ -11,7 +11,8 @@ import xarray as xr
 
 from tva_bayes.data.values import label
 from tva_bayes.effects.conditions import Conditions, describe
-from tva_bayes.effects.people import group_view, population_draws
+from tva_bayes.effects.excess import widened_draws
+from tva_bayes.effects.people import group_view
 from tva_bayes.effects.summaries import as_table, summary
 from tva_bayes.effects.values import population_values, quantity_names
 from tva_bayes.race.rows import Floats
@@ -36,7 +37,7 @@ def contrasts(fit: xr.DataTree) -> pd.DataFrame:
     weights, and covariates are at their mean.
     """
     view = group_view(fit)
-    design, raw, conditions = view.design, population_draws(view), Conditions(view.design)
+    design, raw, conditions = view.design, widened_draws(view).raw, Conditions(view.design)
     names, alike = quantity_names(design, raw), defaultdict(list)
     for name in names:
         alike[conditions.factors_of(name), conditions.covariates_of(name)].append(name)

@@ -12,8 +12,9 @@ from scipy.special import ndtr
 from tva_bayes.data.values import label, listing
 from tva_bayes.effects import people
 from tva_bayes.effects.conditions import Conditions, describe, sources
+from tva_bayes.effects.excess import Widened, widened_draws
 from tva_bayes.effects.summaries import as_table
-from tva_bayes.effects.values import NUMBERS_A_ROW, for_each, quantity_names
+from tva_bayes.effects.values import CAPACITIES, NUMBERS_A_ROW, for_each, quantity_names
 from tva_bayes.errors import InputError, unknown
 from tva_bayes.inference.estimates import STATISTICS, summarise_draws
 from tva_bayes.inference.fits import FitView
@@ -45,7 +46,9 @@ def new_subject(
     view = people.group_view(fit)
     design, conditions = view.design, Conditions(view.design)
     given = conditions.checked(at or {})
-    raw, rows = people.new_subject_draws(view, _NEW_DRAWS, np.random.default_rng(seed)), []
+    (everyone, excess), rng = widened_draws(view), np.random.default_rng(seed)
+    raw, rows = people.new_subject_draws(design, everyone, _NEW_DRAWS, rng), []
+    extra = excess * rng.standard_normal((_NEW_DRAWS, 1))
     for name in quantity_names(design, raw):
         factors = conditions.factors_of(name)
         grid = conditions.grid(f for f in factors if f not in given).assign(**given)
@@ -53,6 +56,8 @@ def new_subject(
         only = np.zeros(len(grid), np.int64)
         parts = batches(raw, NUMBERS_A_ROW * len(grid))
         draws = np.concatenate([unit_columns(design, part, grid, only)[name] for part in parts])
+        if name in CAPACITIES and excess:
+            draws = np.clip(draws + extra, 0, design.max_k)
         found = summarise_draws(draws) * (math.nan if name in view.unidentified else 1)
         for (_, row), values in zip(grid.iterrows(), found, strict=True):
             about = {"parameter": name, "within": describe({c: row[c] for c in named})}
@@ -128,7 +133,10 @@ def place_patient(
 
     blank = {*view.unidentified, *own.unidentified}
     names = [n for n in quantity_names(design, raw) if n in values and n not in blank]
-    found = _standing(design, raw, rows.assign(**chosen), {n: values[n] for n in names}, seed)
+    controls_draws = widened_draws(view, _PATIENT_DRAWS)
+    found = _standing(
+        design, controls_draws, rows.assign(**chosen), {n: values[n] for n in names}, seed
+    )
     varying = [name for name in rows if name != "subject" and rows[name].nunique() > 1]
     table = []
     for name in names:
@@ -194,9 +202,10 @@ def _on_normal_scale(design: Design, name: str, values: Floats) -> Floats | None
 
 
 def _standing(
-    design: Design, raw: Arrays, rows: pd.DataFrame, patient: Arrays, seed: int
+    design: Design, controls: Widened, rows: pd.DataFrame, patient: Arrays, seed: int
 ) -> dict[str, Arrays]:
     """The patient's value, the controls' mean, z and the percentile, each as (draw, row)."""
+    raw, excess = controls
     scores = people.balanced_scores(raw["deviation"].shape[-1], _CONTROL_PAIRS)
     frame, whose = for_each(rows, len(scores))
     rng, start = np.random.default_rng([seed, 1]), 0
@@ -208,7 +217,10 @@ def _standing(
             own, others = draws[start:stop], columns[name].reshape(-1, len(scores), len(rows))
             mean, below = sample.mean(others), (others < own[:, None]).mean(axis=1)
             mine, theirs = (_on_normal_scale(design, name, v) for v in (own, others))
-            if mine is None or theirs is None:
+            if name in CAPACITIES and excess:
+                z = (own - mean) / np.hypot(sample.sd(others), excess)
+                below = ndtr((own[:, None] - others) / excess).mean(axis=1)
+            elif mine is None or theirs is None:
                 z = (own - mean) / sample.sd(others)
             else:
                 below = ndtr(z := (mine - theirs.mean(axis=1)) / theirs.std(axis=1))

@@ -54,12 +54,11 @@ def typical_subject(raw: Arrays) -> Arrays:
     return raw | own | ({"m_subject": raw["m"][:, None]} if "m_subject" in raw else {})
 
 
-def new_subject_draws(view: FitView, count: int, rng: np.random.Generator) -> Arrays:
+def new_subject_draws(design: Design, raw: Arrays, count: int, rng: np.random.Generator) -> Arrays:
     """`count` draws of one new person, who is subject 0, with the population's uncertainty."""
-    raw = population_draws(view)
     chosen = rng.choice(count_draws(raw), count, replace=count > count_draws(raw))
     shared = {name: value[chosen] for name, value in only_subject(raw, 0).items()}
-    return new_subjects(view.design, shared, 1, rng)
+    return new_subjects(design, shared, 1, rng)
 
 
 class Sample(NamedTuple):

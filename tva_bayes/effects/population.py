@@ -10,7 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from tva_bayes.effects.conditions import Conditions, sources
-from tva_bayes.effects.people import group_view, population_draws
+from tva_bayes.effects.excess import widened_draws
+from tva_bayes.effects.people import group_view
 from tva_bayes.effects.summaries import as_table, savage_dickey, summary
 from tva_bayes.effects.values import capacities
 from tva_bayes.inference.diagnostics import diagnose
@@ -57,7 +58,8 @@ def _scale(parameter: Parameter) -> str:
 
 class _Table:
     def __init__(self, view: FitView) -> None:
-        self.view, self.design, self.raw = view, view.design, population_draws(view)
+        self.view, self.design = view, view.design
+        self.raw, self.excess = widened_draws(view)
         self.leading = self.design.capacity.names[0]
 
     def _row(
@@ -95,6 +97,7 @@ class _Table:
             means.append(sample.mean(own := k @ to_effects.T))
             spreads.append(sample.sd(own))
         mean, spread = np.concatenate(means).T, np.concatenate(spreads).T
+        spread[0] = np.hypot(spread[0], self.excess)
         terms, blank = predictor.names if predictor else [], self.view.unidentified
         known = "K" not in blank
         yield self._row("K", INTERCEPT, "intercept", "items", mean[0], known)

@@ -171,7 +171,10 @@ def _add_effects(page: Page, results: Results) -> None:
         rest = table.drop(index=fixed.index)
         columns = {name: rest[name] for name in ("parameter", "term", "scale")}
         columns["estimate [95% interval]"] = _intervals(rest)
-        _add_table(page, dict(columns), "sd is the standard deviation between subjects.")
+        caption = "sd is the standard deviation between subjects."
+        if (table["parameter"] == "kappa").any():
+            caption += " K's, and its intervals above, include any spread that kappa leaves out."
+        _add_table(page, dict(columns), caption)
         new = _main(results.new_subject)
         columns = {"quantity": new["parameter"].map(label), "condition": new["within"]}
         columns["expected [range of 95% of people]"] = _intervals(new)
