@@ -248,10 +248,20 @@ def test_people_who_differ_in_k_more_than_the_dirichlet_says_widen_its_intervals
     assert terms(fit)["K", "sd(Intercept)"] == pytest.approx(sd, rel=1e-3)
     assert terms(fit, "sd")["K", "cue[valid]"] == 0
     table = tva.contrasts(fit).query("parameter == 'K' and within == ''")
-    assert contrast(table, kind="mean").sd == pytest.approx(sd * np.sqrt(1 / 28 + 1 / 20), rel=0.1)
+    spread = sd * stats.t(10).std()
+    assert contrast(table, kind="mean").sd == pytest.approx(
+        spread * np.sqrt(1 / 28 + 1 / 20), rel=0.1
+    )
     gap = contrast(table, factor="group")
-    assert gap.sd == pytest.approx(sd * np.sqrt(1 / 7 + 1 / 5), rel=0.1)
+    assert gap.sd == pytest.approx(spread * np.sqrt(1 / 7 + 1 / 5), rel=0.1)
     new = contrast(tva.new_subject(fit, {"group": "control", "cue": "none"}), parameter="K")
     assert new.sd == pytest.approx(sd * np.sqrt(1 + 1 / 7), rel=0.1)
     row = tva.place_patient(fit, "s08", {"group": "control"}).query("parameter == 'K'").iloc[0]
     assert row["z"] == pytest.approx((1 - HISTOGRAM @ K) / sd, rel=0.05)
+
+
+def test_three_people_leave_k_uncertain_but_finite(trials):
+    three = trials.isel(trial=np.isin(trials["subject"].values, ["s01", "s02", "s08"]))
+    fit = made_up_fit(three, model("K ~ group"), 2000, kappa=50, m_subject=np.eye(6)[[0, 5, 2]])
+    gap = contrast(tva.contrasts(fit), parameter="K", kind="difference")
+    assert -5 <= gap.lower < -3 < 3 < gap.upper <= 5

@@ -20,6 +20,7 @@ from tva_bayes.model.maths import NUMPY, Arrays
 from tva_bayes.race.rows import Floats, Integers
 
 _DRAWS = 400
+_LONGEST = 20.0  # A tilt this long has moved all the mass to one end, and a longer may overflow.
 _LEAST_RELIABILITY = 0.3  # Below this, the correction would mostly magnify noise.
 
 
@@ -49,20 +50,21 @@ def _mean_capacities(design: Design, raw: Arrays) -> Floats:
     return np.asarray(totals / np.bincount(subject)[:, None])
 
 
-def _excess(design: Design, raw: Arrays, x: Floats, rng: np.random.Generator) -> float:
-    own, replicated = (
-        k - x @ (np.linalg.pinv(x) @ k)
-        for k in (
-            _mean_capacities(design, r) for r in (raw, new_subjects(design, raw, len(x), rng))
-        )
+def _variances(
+    design: Design, raw: Arrays, x: Floats, rng: np.random.Generator
+) -> tuple[float, float]:
+    """The variance between people that the model misses, and that which it has."""
+    capacities = (
+        _mean_capacities(design, r) for r in (raw, new_subjects(design, raw, len(x), rng))
     )
+    own, replicated = (k - x @ (np.linalg.pinv(x) @ k) for k in capacities)
     freedom = len(x) - x.shape[1]
     found, expected = ((k**2).sum(axis=0).mean() / freedom for k in (own, replicated))
     if found <= expected:
-        return 0.0
+        return 0.0, expected
     # Pooling has hidden some: a subject's deviation shows only in proportion to its reliability.
     reliability = 1 - own.var(axis=1).sum() / freedom / expected
-    return float(np.sqrt(found - expected) / max(reliability, _LEAST_RELIABILITY))
+    return (found - expected) / max(reliability, _LEAST_RELIABILITY) ** 2, expected
 
 
 def widened_draws(view: FitView, count: int | None = None) -> Widened:
@@ -71,10 +73,15 @@ def widened_draws(view: FitView, count: int | None = None) -> Widened:
     x, terms = _between_subjects(design)
     if "m" not in design.parameters or len(x) <= x.shape[1]:
         return Widened(raw, 0.0)
-    if not (excess := _excess(design, population_draws(view, _DRAWS), x, rng)):
+    missing, modelled = _variances(design, population_draws(view, _DRAWS), x, rng)
+    if not missing:
         return Widened(raw, 0.0)
 
-    errors = excess * rng.standard_normal((count_draws(raw), len(x))) @ np.linalg.pinv(x).T
+    # The variance is itself an estimate, as in a t test.
+    freedom, draws = len(x) - x.shape[1], count_draws(raw)
+    total = (missing + modelled) * freedom / rng.chisquare(freedom, (draws, 1))
+    extra = np.sqrt(np.maximum(total - modelled, 0))
+    errors = extra * rng.standard_normal((draws, len(x))) @ np.linalg.pinv(x).T
     k = np.arange(design.max_k)
     # A tilt moves a histogram's mean by its variance. People's own have less than their average.
     variance = (raw["m"] @ k**2 - (raw["m"] @ k) ** 2).mean()
@@ -83,5 +90,5 @@ def widened_draws(view: FitView, count: int | None = None) -> Widened:
         raw["m"] = softmax(np.log(raw["m"]) + np.outer(errors[:, 0] / variance, k), axis=1)
     if len(terms):
         raw["K_effect"] = raw["K_effect"].copy()
-        raw["K_effect"][:, terms, 0] += errors[:, 1:] / within
-    return Widened(raw, excess)
+        raw["K_effect"][:, terms, 0] += np.clip(errors[:, 1:] / within, -_LONGEST, _LONGEST)
+    return Widened(raw, float(np.sqrt(missing)))
