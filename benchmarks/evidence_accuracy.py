@@ -1,4 +1,4 @@
-"""The figures in docs/comparison.md, from simulated CombiTVA subjects. About three CPU minutes."""
+"""The accuracy of the evidence, on simulated CombiTVA subjects. About three CPU minutes."""
 
 import time
 

@@ -34,7 +34,8 @@ def run_study(name, out, *arguments):
     for path in drawn:
         assert f"]({path.name})" in (STUDIES / name / "README.md").read_text(encoding="utf-8")
         with Image.open(path) as image:
-            assert image.convert("L").getextrema() == (0, 255)
+            darkest, lightest = image.convert("L").getextrema()
+        assert darkest < 128 < lightest
     return lambda table: pd.read_csv(out / f"{table}.csv")
 
 

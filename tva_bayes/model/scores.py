@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tva_bayes.data import display_types, exposure_levels
 from tva_bayes.model import equations
 from tva_bayes.model.design import Design, Tables
+from tva_bayes.model.draws import batches
 from tva_bayes.model.guessing import guess_chance, guess_label
 from tva_bayes.model.maths import NUMPY, Arrays
 from tva_bayes.race.probability import encoding_probability, score_distribution
@@ -67,14 +68,9 @@ def fit_quality(design: Design, raw: Arrays) -> pd.DataFrame:
     R² is the squared correlation of mean scores over display types, exposures and masking, each
     weighted by its trials. `raw` has one leading axis of draws, which are averaged over.
     """
-    trials, draws = design.trials, len(next(iter(raw.values())))
-    batch = max(1, 500_000 // trials.sizes["trial"])
-    predicted = sum(
-        expected_scores(
-            design, {k: v[start : start + batch] for k, v in raw.items()}, design.own_tables
-        ).sum(axis=0)
-        for start in range(0, draws, batch)
-    )
+    trials = design.trials
+    parts = batches(raw, 4 * trials.sizes["trial"])
+    predicted = sum(expected_scores(design, part, design.own_tables).sum(axis=0) for part in parts)
     score, errors = trials["reported"].values.sum(axis=1), trials["errors"].values
     known = np.where((trials["letters"].values != "").any(axis=1), 1.0, np.nan)
     level = np.zeros(len(score))
