@@ -92,11 +92,11 @@ def test_paper_is_the_posterior_mean_of_the_integrated_likelihood():
     found = tva.log_evidence(fit, "paper")
     assert found.reliable
     assert found.log_evidence == pytest.approx(special.logsumexp(integrated, b=posterior), abs=0.1)
-
-
-def test_paper_is_not_the_evidence(small_fit):
-    fit = small_fit("traditional-constant")
-    assert tva.log_evidence(fit, "paper").log_evidence > tva.log_evidence(fit).log_evidence + 1
+    # Eq. 13 averages over the prior instead, and so comes out lower.
+    prior_mean = special.logsumexp(integrated + small.capacity_prior().logpdf(grid), b=1 / 20)
+    gap = special.logsumexp(integrated, b=posterior) - prior_mean
+    assert gap > 0.5
+    assert found.log_evidence - tva.log_evidence(fit).log_evidence == pytest.approx(gap, abs=0.2)
 
 
 def test_paper_hardly_charges_for_a_free_histogram(small_fit):
