@@ -1,25 +1,35 @@
-"""Default group fits: convergence, time, memory and, where the truth is known, recovery.
+"""Default group fits: convergence, time, size and, where the truth is known, recovery.
 
-python benchmarks/groups.py DATA_FOLDER [--only NAME ...]
+python benchmarks/groups.py DATA FOLDER [--only NAME ...] [--careful] [--recovery]
+
+Fits are kept in FOLDER, and the same command goes on where it stopped. `--careful` sets each fit
+beside a long run with small steps.
 """
 
 import argparse
+import json
 import resource
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from measuring import read_studies, recovery
+from measuring import read_studies, recovery, with_faults
 from scipy.optimize import minimize
 from scipy.stats import norm
 
 import tva_bayes as tva
 
+MODELS = Path(__file__).parents[1] / "models"
+CAREFUL = tva.Sampler(draws=3000, tune=1000, target_accept=0.98)
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path)
+parser.add_argument("folder", type=Path)
 parser.add_argument("--only", nargs="+")
-parser.add_argument("--save", type=Path, help="a folder for the fits")
+parser.add_argument("--careful", action="store_true")
+parser.add_argument("--recovery", action="store_true")
+parser.add_argument("--cores", type=int)
 args = parser.parse_args()
 studies = read_studies(args.data)
 
@@ -71,44 +81,123 @@ def simulated(subjects, trials):
     return tva.simulate(tva.paradigm("combitva", trials=trials), truth, seed=0), tva.Model(), truth
 
 
-def designers():
-    formula = "C + K + t0 ~ Font * GroupCondition + (1 + Font | subject)"
-    return studies["type_designers"], tva.Model(formulas=formula), None
+def designers(formulas, people=18):
+    trials = studies["type_designers"]
+    names = [f"R{i + 1}_{group}" for i in range(people) for group in ("Expert", "Novice")]
+    kept = np.isin(trials["subject"].values, names) | (people == 18)
+    return trials.isel(trial=kept), tva.Model(formulas=formulas), None
+
+
+def hard():
+    trials = tva.read_trials(args.data / "faults" / "hard_group.csv")
+    formula = "C + t0 ~ cue + scale(age) + (1 + cue | subject)"
+    options = {"capacity": "traditional", "threshold": "constant", "weights": "equal"}
+    return trials, tva.Model(**options, formulas=formula), None
+
+
+def unequal_sessions():
+    trials, model, truth = simulated(8, 324)
+    lengths = np.repeat([12, 20, 40, 54, 100, 160, 324, 324], 324)
+    return trials.isel(trial=np.tile(np.arange(324), 8) < lengths), model, truth
+
+
+def faulty(lapse, guess, misread):
+    trials, model, _ = simulated(8, 324)
+    return with_faults(trials, lapse, guess, misread, seed=1), model, None
+
+
+def clinic(controls, patients, design, model_file=None, formula="K + C + t0 ~ group", **theirs):
+    """By default, the patients have an item less, half the speed and a later threshold."""
+    model = tva.Model.from_toml(MODELS / model_file) if model_file else tva.Model()
+    shared = {"locations": design.sizes["location"], "lapse": (0.03, 0.02), "guess": (0.2, 0.2)}
+    theirs = {"K": (2.3, 0.6), "C": (25, 10), "t0": (28, 12)} | theirs
+    groups = [
+        tva.draw_population(controls, model, seed=1, **shared).assign(group="control"),
+        tva.draw_population(patients, model, seed=2, **shared | theirs).assign(group="patient"),
+    ]
+    people = pd.concat(groups).assign(subject=lambda t: t["group"] + t["subject"])
+    return tva.simulate(design, people, model, seed=3), model.replace(formulas=formula), None
 
 
 CASES = {
+    "designers_font": lambda: designers(["C ~ Font", "K ~ Font"]),
+    "designers_twelve": lambda: designers(
+        "C + K + t0 ~ GroupCondition * Font + (1 + Font | subject)", 6
+    ),
+    "designers": lambda: designers("C + K + t0 ~ Font * GroupCondition + (1 + Font | subject)"),
     "recovery": published,
     "recovery_traditional_constant": lambda: published(
         capacity="traditional", threshold="constant"
     ),
     "recovery_traditional_gaussian": lambda: published(capacity="traditional"),
     "recovery_free_constant": lambda: published(threshold="constant"),
-    "designers": designers,
+    "hard": hard,
     "small": lambda: simulated(8, 100),
+    "small_short": lambda: simulated(8, 36),
+    "small_long": lambda: simulated(8, 1000),
+    "small_lapsing": lambda: faulty(0.1, 0.25, 0),
+    "small_misreading": lambda: faulty(0, 0, 0.1),
+    "three": lambda: simulated(3, 324),
+    "unequal_sessions": unequal_sessions,
+    "unequal_groups": lambda: clinic(8, 2, tva.paradigm("combitva")),
+    "clinic_short": lambda: clinic(5, 5, tva.paradigm("combitva", 54)),
+    "clinic_severe": lambda: clinic(5, 5, tva.paradigm("combitva"), K=(1.5, 0.3), C=(10, 4)),
+    "clinic_whole_report": lambda: clinic(
+        10, 10, tva.paradigm("whole_report"), "clinical_whole_report.toml"
+    ),
+    "clinic_hemifield": lambda: clinic(
+        10, 10, tva.paradigm("hemifield"), "hemifield_partial_report.toml", "C + alpha + w ~ group"
+    ),
     "large": lambda: simulated(347, 324),
 }
 
+
+def timed_fit(name, trials, model, sampler=None):
+    """The times are those of the run that finished the fit."""
+    path, record = args.folder / f"{name}.nc", args.folder / f"{name}.json"
+    wall, cpu = time.perf_counter(), time.process_time()
+    fit = tva.fit_group(trials, model, sampler=sampler, cores=args.cores, progress=False, path=path)
+    if not record.exists():
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        times = {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
+        record.write_text(json.dumps(times | {"peak_GB": peak, "MB": path.stat().st_size / 1e6}))
+    checks = ("converged", "attempts", "divergences", "r_hat", "ess_bulk", "ess_tail")
+    found = {check: fit.attrs[check] for check in checks} | json.loads(record.read_text())
+    found["rows_failed"] = (~tva.estimates(fit)["converged"]).sum()
+    print(name, {key: round(float(value), 3) for key, value in found.items()})
+    print(*json.loads(fit.attrs["problems"]), flush=True)
+    return fit
+
+
+def disagreement(fit, careful):
+    """The largest differences over all of the population's rows and everyone's K, C and t0."""
+
+    def rows(each):
+        people = tva.estimates(each)
+        own = [people[[q, f"{q}_sd"]].to_numpy() for q in ("K", "C", "t0") if q in people]
+        return np.vstack([tva.population(each)[["estimate", "sd"]].to_numpy(), *own])
+
+    (means, sds), (true_means, true_sds) = rows(fit).T, rows(careful).T
+    shifts, ratios = abs(means - true_means) / true_sds, sds / true_sds
+    return (
+        f"{len(means)} values: means differ by at most {np.nanmax(shifts):.2f} SD, and the ratio "
+        f"of SDs runs from {np.nanmin(ratios):.2f} to {np.nanmax(ratios):.2f}"
+    )
+
+
 for name in args.only or CASES:
     trials, model, truth = CASES[name]()
-    wall, cpu = time.perf_counter(), time.process_time()
-    fit = tva.fit_group(trials, model, progress=False)
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    estimates = tva.estimates(fit)
-    checks = ("converged", "attempts", "divergences", "r_hat", "ess_bulk", "ess_tail")
-    print(f"\n{name}: {wall:.0f} s, {cpu:.0f} CPU s, peak so far {peak:.1f} GB")
-    print({check: round(fit.attrs[check], 3) for check in checks}, fit.attrs["problems"])
-    print(f"{estimates['converged'].sum()} of {len(estimates)} rows of estimates converged")
+    fit = timed_fit(name, trials, model)
+    if args.careful:
+        print(disagreement(fit, timed_fit(f"{name}_careful", trials, model, CAREFUL)), flush=True)
+    if not args.recovery or truth is None:
+        continue
     effects = tva.population(fit).query("parameter in ('K', 'C', 't0')")
     print(effects[["parameter", "term", "estimate", "sd", "lower", "upper"]].round(3).to_string())
-    if truth is not None:
-        keys = [key for key in ("subject", "condition") if key in truth]
-        print(recovery(estimates, truth, ["K", "C", "t0", "alpha"], keys), flush=True)
+    keys = [key for key in ("subject", "condition") if key in truth]
+    print(recovery(tva.estimates(fit), truth, ["K", "C", "t0", "alpha"], keys), flush=True)
     if name == "recovery":
         separate = tva.fit_subjects(trials, by="condition", progress=False).estimates
-        print(
-            "separate fits:", recovery(separate, truth, ["K", "C", "t0", "alpha"], keys), sep="\n"
-        )
+        print("separate fits:")
+        print(recovery(separate, truth, ["K", "C", "t0", "alpha"], keys))
         print("The effect on log C, knowing all else:", known_effect(trials, truth))
-    if args.save:
-        tva.save_fit(fit, args.save / f"{name}.nc", overwrite=True)

@@ -44,10 +44,36 @@ def recovery(estimates, truth, names, keys=("subject",)):
         rows[name] = {
             "bias": error.mean(),
             "bias_se": error.sem(),
+            "relative_bias": (error / true).mean() if name in ("C", "alpha") else np.nan,
+            "relative_se": (error / true).sem() if name in ("C", "alpha") else np.nan,
             "rmse": np.sqrt((error**2).mean()),
             "coverage": true.between(both[f"{name}_lower"], both[f"{name}_upper"]).mean(),
         }
     return pd.DataFrame(rows).T.round(3)
+
+
+def with_faults(trials, lapse, guess, misread, seed):
+    """The same trials from less perfect people. This shares nothing with the package's models.
+
+    On a share `lapse` of trials nothing is seen. A share `misread` of the letters seen come out as
+    another. On a share `guess` of trials, one letter that was not yet given is added at random.
+    """
+    rng, letters = np.random.default_rng(seed), trials["letters"].values
+    alphabet, responses = sorted(set(letters.ravel()) - {""}), []
+    for response in trials["response"].values:
+        seen = [] if rng.random() < lapse else list(response)
+        said = [letter for letter in seen if rng.random() >= misread]
+        for _ in range(len(seen) - len(said) + (rng.random() < guess)):
+            said.append(rng.choice([x for x in alphabet if x not in seen and x not in said]))
+        responses.append("".join(said))
+    named = np.strings.find(np.array(responses)[:, None], letters.astype("U1")) >= 0
+    kept = ("subject", "exposure", "masked", "condition", "target", "distractor", "letters")
+    return tva.make_trials(
+        **{name: trials[name].values for name in kept},
+        reported=named & trials["target"].values,
+        response=responses,
+        covariates={name: trials[name].values for name in ("group", "cue") if name in trials},
+    )
 
 
 def empty_caches(folder):

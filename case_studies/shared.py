@@ -14,8 +14,8 @@ BLUE, ORANGE, GREY = "#4c8dc0", "#d55e00", "#999999"
 MODELS = {
     "traditional": tva.Model(capacity="traditional", threshold="constant"),
     "generalized t0": tva.Model(capacity="traditional", threshold="gaussian"),
-    "generalized K": tva.Model(capacity="free", threshold="constant"),
-    "both": tva.Model(capacity="free", threshold="gaussian"),
+    "generalized K": tva.Model(capacity="free", threshold="constant", lapses=False, guessing=False),
+    "both": tva.Model(capacity="free", threshold="gaussian", lapses=False, guessing=False),
 }
 """The paper's four, by its names for them."""
 NAME_OF_LABEL = {model.label: name for name, model in MODELS.items()}

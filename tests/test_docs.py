@@ -149,7 +149,7 @@ def test_the_models_page_has_the_default_priors(family, every_kind_of_trial):
     model = tva.Model(**family, lapses=True, guessing=True, alphabet=20, formulas="K ~ masked")
     rows = [row for row in table_rows("models.md") if len(row) == 6]
     for name, parameter in Design(model, every_kind_of_trial).parameters.items():
-        prior = "" if parameter.is_tilt else f"`{parameter.prior}`"
+        prior = "" if parameter.is_offset else f"`{parameter.prior}`"
         link = ("", "") if parameter.is_histogram else (parameter.link_name, f"{parameter.scale:g}")
         stated = [(r[3].partition(", with")[0], *r[4:]) for r in rows if f"`{name}`" in r[0]]
         assert (prior, *link) in stated, name

@@ -26,7 +26,7 @@ def made_up_fit(trials, model, draws=100, noise=0.0, problems=(), **given):
         if parameter.is_histogram:
             m = HISTOGRAM[: parameter.size] / HISTOGRAM[: parameter.size].sum()
             values |= {parameter.key: m, "kappa": 4.0, "m_subject": np.tile(m, (subjects, 1))}
-        elif not parameter.is_tilt:
+        elif not parameter.is_offset:
             values[parameter.key] = np.full(labels, parameter.prior_quantile(0.5))
         if predictor.names:
             values[f"{name}_effect"] = np.zeros([len(predictor.names), *labels])

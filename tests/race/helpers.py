@@ -42,8 +42,8 @@ def value_and_gradient(
     roles = roles_of(distractor | True, distractor, np.array([[*reported, *[0] * spare]], bool))
     rows = arrange(roles, np.zeros((1, 3), int), np.array([exposure], float), (1, 1, 1, len(m)))
     tables = [np.array([values], float) for values in ([*rates, *[0] * spare], m, mu0, sigma0)]
-    logp, jacobian = log_likelihood(family_code(threshold), *tables, *rows)
-    slopes = pull_back(np.ones(1), jacobian, *tables[:3], rows.source, rows.slot)
+    logp, jacobian = log_likelihood(family_code(threshold), *tables, np.empty(0), *rows)
+    slopes = pull_back(np.ones(1), jacobian, *tables[:3], rows.counts, rows.source, *rows[3:])[:4]
     gradient = {name: slope[0] for name, slope in zip(PARAMETERS, slopes, strict=True)}
     return logp[0], gradient | {"rates": gradient["rates"][: len(rates)]}
 

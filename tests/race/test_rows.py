@@ -21,8 +21,8 @@ def test_a_batch_equals_its_trials_one_at_a_time(people):
     weight = rng.normal(size=trials) * (rng.random(trials) < 0.8)
 
     rows = arrange(roles_of(shown, distractor, reported), index, exposure, (people,) * 3 + (4,))
-    logp, jacobian = log_likelihood(family_code("gaussian"), *tables, *rows)
-    found = pull_back(weight, jacobian, *tables[:3], rows.source, rows.slot)
+    logp, jacobian = log_likelihood(family_code("gaussian"), *tables, np.empty(0), *rows)
+    found = pull_back(weight, jacobian, *tables[:3], rows.counts, rows.source, *rows[3:])[:4]
 
     expected = [np.zeros_like(table) for table in tables]
     for t, (i, j, k) in enumerate(index):
@@ -42,4 +42,4 @@ def test_tables_that_do_not_fit_the_rows_are_refused():
     )
     tables = np.ones((1, 3)), np.full((1, 2), 0.5), np.zeros(1), np.zeros(1)
     with pytest.raises(ValueError, match="sizes"):
-        log_likelihood(family_code("gaussian"), *tables, *rows)
+        log_likelihood(family_code("gaussian"), *tables, np.empty(0), *rows)

@@ -89,7 +89,7 @@ def _models(args: argparse.Namespace, *, besides_fits: bool) -> "list[Model]":
                 continue
             usual = [base.to_dict()]
         else:
-            usual = list(PAPER_MODELS)
+            base, usual = base.as_in_the_paper(group=args.group), list(PAPER_MODELS)
         capacities, thresholds = (
             dict.fromkeys(given or [options[name] for options in usual])
             for name, given in kinds.items()

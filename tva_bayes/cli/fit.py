@@ -59,12 +59,14 @@ def _summarise(fits: "Fits", folder: Path) -> Status:
     from tva_bayes.report.estimates import (
         estimated,
         key_columns,
+        marks_by_subject,
         splits_of,
         summary_table,
         with_intervals,
     )
     from tva_bayes.report.formats import number
     from tva_bayes.report.glossary import label
+    from tva_bayes.report.separate_fits import shared_notes
 
     table = fits.estimates
     if len(table) == 1 and table["converged"].all():
@@ -75,6 +77,10 @@ def _summarise(fits: "Fits", folder: Path) -> Status:
         summary = summary_table(table, splits_of(table, key_columns(table)))
         summary["quantity"] = summary["quantity"].map(label)
         say("\n" + summary.to_string(index=False, float_format=number, na_rep="-"))
+    for note in shared_notes(fits.results):
+        say(note)
+    for sentence in marks_by_subject(table):
+        warn(sentence)
     unsound = [result for result in fits.results if not result.table["converged"].all()]
     say(f"\n{len(fits.results) - len(unsound)} of {len(fits.results)} fits converged.")
     for result in unsound[:_MOST_LISTED]:

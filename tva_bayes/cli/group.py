@@ -2,17 +2,17 @@
 
 It writes estimates.csv, population.csv, contrasts.csv, new_subject.csv, report.html and the fit.
 Example: tva-bayes group trials.csv --formula "C + K ~ group * cue + (1 + cue | subject)"
+FILE may also be one saved group fit (.nc), whose trials and model are then fitted again.
 """
 
 import argparse
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tva_bayes.cli import options
 from tva_bayes.cli.folder import run_in_folder
-from tva_bayes.cli.reading import add_reading_options, read_from_options
+from tva_bayes.cli.reading import add_reading_options, read_from_options, refuse_reading_options
 from tva_bayes.cli.terminal import Status, say, warn
 from tva_bayes.errors import InputError, unknown
 
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from tva_bayes.inference.fits import FitView
     from tva_bayes.inference.nuts import Sampler
     from tva_bayes.model.specification import Model
-
-COMPILING = "A new kind of group model takes a minute or two to compile, before it is sampled."
 
 
 class _Part(NamedTuple):
@@ -103,10 +101,10 @@ def _part(
 ) -> _Part:
     import numpy as np
 
-    from tva_bayes.effects.conditions import Conditions
     from tva_bayes.effects.individuals import model_for_one, patient_rows
     from tva_bayes.inference.fitting import prepare
     from tva_bayes.inference.group import prepare_group
+    from tva_bayes.model.conditions import Conditions
 
     subject, controls = trials["subject"].values, _controls(args)
     patients = [name for name in dict.fromkeys(args.patient) if name in subject]
@@ -128,7 +126,7 @@ def _part(
     return _Part(key, design.trials, inside, outside)
 
 
-def saved_or(path: Path, make: "Callable[[], xr.DataTree]") -> "xr.DataTree":
+def _saved_or(path: Path, make: "Callable[[], xr.DataTree]") -> "xr.DataTree":
     """A fit that is already in the guarded folder is this run's, from before an interruption."""
     from tva_bayes.inference.storage import load_fit, save_fit
 
@@ -153,18 +151,37 @@ def _analyse(
 
     run = {"sampler": sampler, "seed": args.seed, "cores": args.cores}
 
-    def make() -> "xr.DataTree":
-        warn(COMPILING)
-        tree = fit_group(part.trials, model, **run)
-        tree.attrs["key"] = json.dumps(part.key)
-        return tree
-
-    tree = saved_or(folder / part.file(), make)
+    tree = fit_group(part.trials, model, path=folder / part.file(), key=part.key, **run)
     placed = [place_patient(tree, name, _controls(args), seed=args.seed) for name in part.inside]
     for name, (trials, own_model) in part.outside.items():
-        own = saved_or(folder / part.file(name), partial(fit, trials, own_model, **run))
+        own = _saved_or(folder / part.file(name), partial(fit, trials, own_model, **run))
         placed.append(place_patient(tree, own, seed=args.seed))
     return FitView(tree), pd.concat(placed, ignore_index=True) if placed else None
+
+
+def files_of(fit: str) -> list[str]:
+    """A group fit's file, with its log and the chains that are kept until it is saved."""
+    from tva_bayes.inference.group import companions
+
+    log, chains = companions(Path(fit))
+    return [fit, log.as_posix(), f"{chains.as_posix()}/*.npz"]
+
+
+def _trials_and_model(args: argparse.Namespace) -> "tuple[xr.Dataset, Model]":
+    from tva_bayes.effects.people import group_view
+    from tva_bayes.inference.storage import load_fit
+
+    if not any(Path(name).suffix.lower() == ".nc" for name in args.files):
+        model = options.model_from_options(args)
+        return read_from_options(args), model
+    if len(args.files) > 1:
+        raise InputError("Give either one saved group fit, or files of trials.")
+    refuse_reading_options(args, "by")
+    view = group_view(load_fit(args.files[0]))
+    model = options.model_from_options(args, view.stated_model)
+    if model.guessing is False and args.guessing is None:
+        warn("The saved model leaves guessing out. Add --guessing to allow for it.")
+    return view.trials, model
 
 
 def run(args: argparse.Namespace) -> int:
@@ -172,9 +189,8 @@ def run(args: argparse.Namespace) -> int:
     from tva_bayes.inference.subjects import join_tables
     from tva_bayes.report.group import Results, add_group, new_page
 
-    model = options.model_from_options(args)
     sampler = options.sampler_from_options(args)
-    trials = read_from_options(args)
+    trials, model = _trials_and_model(args)
     parts = _parts(args, trials, model)
     tables: dict[str, list[pd.DataFrame]] = {
         name: [] for name in (*Results._fields, *["patients"] * bool(args.patient))
@@ -202,7 +218,8 @@ def run(args: argparse.Namespace) -> int:
 
     settings = {"trials": trials, "model": model, "sampler": sampler, "seed": args.seed}
     settings |= {"--by": args.by, "--patient": args.patient, "--controls": args.controls}
-    fits = [part.file(patient) for part in parts for patient in (None, *part.outside)]
+    fits = [name for part in parts for name in files_of(part.file())]
+    fits += [part.file(patient) for part in parts for patient in part.outside]
     return run_in_folder(
         args, settings, ["report.html", *(f"{n}.csv" for n in tables), *fits], work
     )
@@ -211,6 +228,7 @@ def run(args: argparse.Namespace) -> int:
 def _summarise(view: "FitView", contrasts: "pd.DataFrame", patients: "pd.DataFrame | None") -> None:
     from tva_bayes.data.values import listing
     from tva_bayes.inference.subjects import describe_key
+    from tva_bayes.report.estimates import marks_by_subject
     from tva_bayes.report.group import unsound_subjects
     from tva_bayes.report.group_conclusion import conclusion, patient_sentences
 
@@ -223,5 +241,7 @@ def _summarise(view: "FitView", contrasts: "pd.DataFrame", patients: "pd.DataFra
         *(() if patients is None else patient_sentences(patients)),
     ):
         say(sentence)
+    for sentence in (*view.notes, *marks_by_subject(view.table())):
+        warn(sentence)
     if unsound := unsound_subjects(view):
         warn(f"NOT CONVERGED: the estimates of {listing(unsound)}. Try more --draws.")

@@ -1,21 +1,18 @@
 """The part of `compare` that ranks group models."""
 
 import argparse
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tva_bayes.cli.folder import run_in_folder
-from tva_bayes.cli.group import COMPILING, saved_or
+from tva_bayes.cli.group import files_of
 from tva_bayes.cli.options import sampler_from_options
 from tva_bayes.cli.reading import read_from_options
 from tva_bayes.cli.terminal import Status, say, warn
 from tva_bayes.errors import InputError
 
 if TYPE_CHECKING:
-    import xarray as xr
-
     from tva_bayes.model.specification import Model
 
 
@@ -51,24 +48,23 @@ def run(args: argparse.Namespace, fits: Sequence[Path], models: "Sequence[Model]
             raise InputError(f"--{flag} has no use in a comparison of group models.")
     sampler = sampler_from_options(args)
     settings: dict[str, object] = {"unit": args.unit, "seed": args.seed}
-    makers: dict[str, Callable[[], xr.DataTree]] = {}
+    to_fit = {f"fits/model{i}.nc": model for i, model in enumerate(models, 1)}
     if fits and models:
         raise InputError("Give either saved group fits, or trials and models, not both.")
     if fits:
-        settings["fits"] = survey(fits)[2]
+        settings["fits"] = survey(fits).fingerprints
     else:
         trials = read_from_options(args)
-        labelled([prepare_group(model, trials).design.model for model in models])
+        labelled(
+            [prepare_group(model, trials).design.model for model in models], trials, group=True
+        )
         settings |= {"trials": trials, "group models": list(models), "sampler": sampler}
-        fit = partial(fit_group, trials, sampler=sampler, seed=args.seed, cores=args.cores)
-        makers = {f"fits/model{i}.nc": partial(fit, model) for i, model in enumerate(models, 1)}
 
     def work(folder: Path) -> int:
-        if makers:
-            warn(COMPILING)
-        for name, make in makers.items():
-            saved_or(folder / name, make)
-        paths = [*fits, *(folder / name for name in makers)]
+        for name, model in to_fit.items():
+            run = {"sampler": sampler, "seed": args.seed, "cores": args.cores}
+            fit_group(trials, model, path=folder / name, **run)
+        paths = [*fits, *(folder / name for name in to_fit)]
         comparison = compare_groups(paths, unit=args.unit, seed=args.seed, cores=args.cores)
         write_table(comparison.evidence, folder / "evidence.csv")
         write_table(comparison.pointwise, folder / "pointwise.csv")
@@ -84,6 +80,6 @@ def run(args: argparse.Namespace, fits: Sequence[Path], models: "Sequence[Model]
         say(f"The report is {folder / 'report.html'}.")
         return Status.NOT_CONVERGED if problems else Status.OK
 
-    return run_in_folder(
-        args, settings, ["evidence.csv", "pointwise.csv", "report.html", *makers], work
-    )
+    writes = ["evidence.csv", "pointwise.csv", "report.html"]
+    writes += [name for fit in to_fit for name in files_of(fit)]
+    return run_in_folder(args, settings, writes, work)

@@ -64,10 +64,12 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     for name, about in _FAMILIES.items():
         add(f"--{name}", metavar="KIND", help=about)
     switch = argparse.BooleanOptionalAction
-    add("--lapses", action=switch, help="let K be 0 on some trials")
+    add("--lapses", action=switch, help="let K be 0 on some trials (default: with 3+ targets)")
     add("--max-k", type=int, metavar="N", help="an upper bound on K")
-    add("--guessing", action=switch, help="model guessed letters; needs --alphabet")
-    add("--alphabet", type=int, metavar="N", help="the number of letters that can appear")
+    add("--guessing", action=switch, help="let letters be guessed (default: if they are recorded)")
+    add(
+        "--alphabet", type=int, metavar="N", help="how many letters can appear (default: all shown)"
+    )
     add(
         "--formula",
         action="append",
@@ -98,17 +100,17 @@ def _named_values(name: str, options: list[str]) -> dict[str, Any]:
     return values
 
 
-def model_from_options(args: argparse.Namespace) -> "Model":
-    """The model file, or the default model, as changed by the other options."""
+def model_from_options(args: argparse.Namespace, usual: "Model | None" = None) -> "Model":
+    """The model file, or else the `usual` or default model, as changed by the other options."""
     from tva_bayes.model.specification import Model
 
-    model = Model.from_toml(args.model) if args.model else Model()
+    model = Model.from_toml(args.model) if args.model else usual or Model()
     changes = {name: value for name in _SINGLE if (value := getattr(args, name, None)) is not None}
     for name in _NAMED:
         changes[name] = {**getattr(model, name), **_named_values(name, getattr(args, name))}
     model = model.replace(**changes, formulas=[*model.formulas, *args.formulas])
-    if args.alphabet is not None and not model.guessing:
-        raise InputError("--alphabet is only used with --guessing.")
+    if args.alphabet is not None and model.guessing is False:
+        raise InputError("--alphabet is only used with guessing, which this model leaves out.")
     return model
 
 

@@ -128,7 +128,7 @@ def _poor_reports(rows: pd.DataFrame) -> Iterator[str]:
         names = listing(f"{name} ({rate:.0%})" for name, rate in high.items())
         yield (
             f"Many reported letters are wrong for {names}. "
-            "Lucky guesses raise K and lower t0, unless guessing is modelled."
+            "Lucky guesses raise K and lower t0 in a model without guessing."
         )
 
 

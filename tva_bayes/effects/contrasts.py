@@ -10,11 +10,10 @@ import pandas as pd
 import xarray as xr
 
 from tva_bayes.data.values import label
-from tva_bayes.effects.conditions import Conditions, describe
-from tva_bayes.effects.excess import widened_draws
 from tva_bayes.effects.people import group_view
 from tva_bayes.effects.summaries import as_table, summary
 from tva_bayes.effects.values import population_values, quantity_names
+from tva_bayes.model.conditions import Conditions, describe
 from tva_bayes.race.rows import Floats
 
 MOST_LEVELS_IN_PAIRS = 6
@@ -37,7 +36,7 @@ def contrasts(fit: xr.DataTree) -> pd.DataFrame:
     weights, and covariates are at their mean.
     """
     view = group_view(fit)
-    design, raw, conditions = view.design, widened_draws(view).raw, Conditions(view.design)
+    design, raw, conditions = view.design, view.draws(), Conditions(view.design)
     names, alike = quantity_names(design, raw), defaultdict(list)
     for name in names:
         alike[conditions.factors_of(name), conditions.covariates_of(name)].append(name)

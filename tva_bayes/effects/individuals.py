@@ -11,20 +11,21 @@ from scipy.special import ndtr
 
 from tva_bayes.data.values import label, listing
 from tva_bayes.effects import people
-from tva_bayes.effects.conditions import Conditions, describe, sources
-from tva_bayes.effects.excess import Widened, widened_draws
 from tva_bayes.effects.summaries import as_table
-from tva_bayes.effects.values import CAPACITIES, NUMBERS_A_ROW, for_each, quantity_names
+from tva_bayes.effects.values import NUMBERS_A_ROW, quantity_names
 from tva_bayes.errors import InputError, unknown
 from tva_bayes.inference.estimates import STATISTICS, summarise_draws
 from tva_bayes.inference.fits import FitView
 from tva_bayes.inference.fitting import check_seed, trials_digest
 from tva_bayes.inference.fitting import fit as fit_subject
 from tva_bayes.inference.nuts import Sampler
+from tva_bayes.model.conditions import Conditions, describe, sources
+from tva_bayes.model.defaults import letters_shown
 from tva_bayes.model.design import Design
 from tva_bayes.model.draws import batches, count_draws
 from tva_bayes.model.inventory import ONE_EXPOSURE
 from tva_bayes.model.maths import NUMPY, Arrays
+from tva_bayes.model.people import balanced_scores, for_each, representative
 from tva_bayes.model.results import label_names, unit_columns
 from tva_bayes.model.specification import Model
 from tva_bayes.race.rows import Floats
@@ -46,9 +47,8 @@ def new_subject(
     view = people.group_view(fit)
     design, conditions = view.design, Conditions(view.design)
     given = conditions.checked(at or {})
-    (everyone, excess), rng = widened_draws(view), np.random.default_rng(seed)
-    raw, rows = people.new_subject_draws(design, everyone, _NEW_DRAWS, rng), []
-    extra = excess * rng.standard_normal((_NEW_DRAWS, 1))
+    raw = people.new_subject_draws(design, view.draws(), _NEW_DRAWS, np.random.default_rng(seed))
+    rows = []
     for name in quantity_names(design, raw):
         factors = conditions.factors_of(name)
         grid = conditions.grid(f for f in factors if f not in given).assign(**given)
@@ -56,8 +56,6 @@ def new_subject(
         only = np.zeros(len(grid), np.int64)
         parts = batches(raw, NUMBERS_A_ROW * len(grid))
         draws = np.concatenate([unit_columns(design, part, grid, only)[name] for part in parts])
-        if name in CAPACITIES and excess:
-            draws = np.clip(draws + extra, 0, design.max_k)
         found = summarise_draws(draws) * (math.nan if name in view.unidentified else 1)
         for (_, row), values in zip(grid.iterrows(), found, strict=True):
             about = {"parameter": name, "within": describe({c: row[c] for c in named})}
@@ -78,7 +76,11 @@ def model_for_one(design: Design, trials: xr.Dataset) -> Model:
         ]
         terms = [" * ".join(factors), *(c for c in varying if c in design.covariates)]
         formulas += [f"{name} ~ {' + '.join(filter(None, terms))}"] * bool(varying)
-    return design.model.replace(formulas=formulas, reference={}, method="nuts")
+    # A patient may have been shown letters that no control was.
+    alphabet = design.model.guessing and max(design.model.alphabet or 0, letters_shown(trials))
+    return design.model.replace(
+        formulas=formulas, reference={}, method="nuts", alphabet=alphabet or None
+    )
 
 
 def place_patient(
@@ -118,6 +120,7 @@ def place_patient(
         order = np.random.default_rng(seed).permutation(count_draws(raw))
         own_raw = {name: value[order] for name, value in own.draws(len(order), seed).items()}
         values, converged = unit_columns(own.design, own_raw, rows), own.converged
+        marks = own.marks
     else:
         if label(patient) not in design.subjects:
             raise unknown("fitted subject", patient, design.subjects)
@@ -130,13 +133,11 @@ def place_patient(
         rows = design.units[is_own]
         values = unit_columns(design, raw, rows)
         converged = bool(view.table()["converged"][is_own].all())
+        marks = {name: found[is_own] for name, found in view.marks.items()}
 
     blank = {*view.unidentified, *own.unidentified}
     names = [n for n in quantity_names(design, raw) if n in values and n not in blank]
-    controls_draws = widened_draws(view, _PATIENT_DRAWS)
-    found = _standing(
-        design, controls_draws, rows.assign(**chosen), {n: values[n] for n in names}, seed
-    )
+    found = _standing(design, raw, rows.assign(**chosen), {n: values[n] for n in names})
     varying = [name for name in rows if name != "subject" and rows[name].nunique() > 1]
     table = []
     for name in names:
@@ -151,7 +152,8 @@ def place_patient(
                 # z has no mean where the controls' spread may be near 0.
                 mean = np.median(draws[:, i]) if title == "z" else mean
                 record |= {title: mean, f"{title}_lower": lower, f"{title}_upper": upper}
-            table.append(record | {"controls_are": describe(chosen) or "the whole population"})
+            record["controls_are"] = describe(chosen) or "the whole population"
+            table.append(record | {"mark": marks[name][i] if name in marks else ""})
     result = as_table(view, table).assign(converged=view.converged and converged)
     # Conditions that differ in nothing that matters to a quantity are one.
     return result.drop_duplicates(["parameter", "within"], ignore_index=True)
@@ -161,7 +163,7 @@ def patient_rows(design: Design, own: Design, chosen: Mapping[str, Any]) -> pd.D
     """An outsider's conditions, with the columns that the group's formulas need."""
     if own.group:
         raise InputError("The patient's fit must be of one person, not of a group.")
-    ours, theirs = (d.model.replace(lapses=bool(d.model.lapses)) for d in (design, own))
+    ours, theirs = design.model, own.model
     advice = "Give the patient's trials instead of a fit, and they are fitted to match."
     if differ := [n for n in _SAME_OPTIONS if getattr(ours, n) != getattr(theirs, n)]:
         raise InputError(f"The two models differ in {listing(differ)}. {advice}")
@@ -202,26 +204,22 @@ def _on_normal_scale(design: Design, name: str, values: Floats) -> Floats | None
 
 
 def _standing(
-    design: Design, controls: Widened, rows: pd.DataFrame, patient: Arrays, seed: int
+    design: Design, raw: Arrays, rows: pd.DataFrame, patient: Arrays
 ) -> dict[str, Arrays]:
     """The patient's value, the controls' mean, z and the percentile, each as (draw, row)."""
-    raw, excess = controls
-    scores = people.balanced_scores(raw["deviation"].shape[-1], _CONTROL_PAIRS)
+    scores = balanced_scores(raw["deviation"].shape[-1], _CONTROL_PAIRS)
     frame, whose = for_each(rows, len(scores))
-    rng, start = np.random.default_rng([seed, 1]), 0
     parts: dict[str, list[Floats]] = {name: [] for name in patient}
+    start = 0
     for batch in batches(raw, NUMBERS_A_ROW * len(frame) // 4):
-        sample = people.representative(design, batch, scores, rng)
-        columns, stop = unit_columns(design, sample.raw, frame, whose), start + len(sample.weights)
+        columns = unit_columns(design, representative(design, batch, scores), frame, whose)
+        stop = start + count_draws(batch)
         for name, draws in patient.items():
             own, others = draws[start:stop], columns[name].reshape(-1, len(scores), len(rows))
-            mean, below = sample.mean(others), (others < own[:, None]).mean(axis=1)
+            mean, below = others.mean(axis=1), (others < own[:, None]).mean(axis=1)
             mine, theirs = (_on_normal_scale(design, name, v) for v in (own, others))
-            if name in CAPACITIES and excess:
-                z = (own - mean) / np.hypot(sample.sd(others), excess)
-                below = ndtr((own[:, None] - others) / excess).mean(axis=1)
-            elif mine is None or theirs is None:
-                z = (own - mean) / sample.sd(others)
+            if mine is None or theirs is None:
+                z = (own - mean) / others.std(axis=1)
             else:
                 below = ndtr(z := (mine - theirs.mean(axis=1)) / theirs.std(axis=1))
             parts[name].append(np.stack([own, mean, z, 100 * below]))

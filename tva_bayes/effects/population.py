@@ -8,19 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import stats
+from scipy.linalg import block_diag
 
-from tva_bayes.effects.conditions import Conditions, sources
-from tva_bayes.effects.excess import widened_draws
 from tva_bayes.effects.people import group_view
 from tva_bayes.effects.summaries import as_table, savage_dickey, summary
-from tva_bayes.effects.values import capacities
 from tva_bayes.inference.diagnostics import diagnose
 from tva_bayes.inference.fits import FitView
 from tva_bayes.model import pooling
+from tva_bayes.model.conditions import sources
+from tva_bayes.model.design import Design
+from tva_bayes.model.draws import deviation_factor
 from tva_bayes.model.equations import column_name
 from tva_bayes.model.inventory import ONE_EXPOSURE
-from tva_bayes.model.maths import NUMPY
+from tva_bayes.model.maths import NUMPY, Arrays
 from tva_bayes.model.parameters import Parameter
+from tva_bayes.model.people import capacity_in_items
 from tva_bayes.model.predictors import INTERCEPT
 from tva_bayes.model.results import label_names
 from tva_bayes.model.variables import effect_prior
@@ -47,8 +50,8 @@ def population(fit: xr.DataTree) -> pd.DataFrame:
 
 
 def _scale(parameter: Parameter) -> str:
-    if parameter.is_tilt:
-        return "tilt"
+    if parameter.is_offset:
+        return "tilt" if parameter.is_tilt else "probit" if parameter.name == "K" else "log"
     if parameter.link_name == "identity":
         return "log" if parameter.name == "w" else _UNITS.get(parameter.name, "identity")
     if (parameter.lower, parameter.upper) in ((0, math.inf), (0, 1)):
@@ -56,10 +59,19 @@ def _scale(parameter: Parameter) -> str:
     return f"{parameter.link_name} within {parameter.lower:g} to {parameter.upper:g}"
 
 
+def _covariance(design: Design, raw: Arrays) -> Floats:
+    """(draw, effect, effect) between people, for each predictor's `varying_terms` in turn."""
+    first = np.searchsorted(pooling.effect_of_column(design), np.arange(len(design.effects)))
+    change = block_diag(*(p.to_varying_terms for p in design.predictors.values() if p.effects))
+    factor = change @ deviation_factor(design, raw)[:, first]
+    return np.asarray(factor @ factor.mT)
+
+
 class _Table:
     def __init__(self, view: FitView) -> None:
         self.view, self.design = view, view.design
-        self.raw, self.excess = widened_draws(view)
+        self.raw = view.draws()
+        self.covariance = _covariance(view.design, self.raw)
         self.leading = self.design.capacity.names[0]
 
     def _row(
@@ -80,10 +92,15 @@ class _Table:
         """With the Bayes factor, which is that of the coefficient that the model has."""
         if math.isnan(row["estimate"]):
             return row
-        step = self.design.predictors[name].step[position]
-        draws = self.raw[f"{name}_effect"][:, position, label] * step
+        predictor = self.design.predictors[name]
+        weights = predictor.to_reference[position]
+        draws = self.raw[f"{name}_effect"][:, :, label] @ weights
+        mean, sd = effect_prior(self.design, name).arguments
+        prior = stats.norm(
+            mean / predictor.step[position], sd * np.linalg.norm(weights / predictor.step)
+        )
         ess = diagnose(draws.reshape(self.view.tree["posterior"].sizes["chain"], -1))[1:].min()
-        found = savage_dickey(draws, float(effect_prior(self.design, name).scipy.pdf(0)), ess)
+        found = savage_dickey(draws, float(prior.pdf(0)), ess)
         return row | {"bf10": found.value, "bf10_is_bound": found.is_bound}
 
     def capacity(self) -> Iterator[Row]:
@@ -91,13 +108,7 @@ class _Table:
         if not sources(self.design, "K_attentive"):
             return
         predictor = self.design.predictors.get(self.leading)
-        rows, to_effects = Conditions(self.design).basis(predictor.fixed if predictor else None)
-        means, spreads = [], []
-        for sample, k in capacities(self.design, self.raw, rows):
-            means.append(sample.mean(own := k @ to_effects.T))
-            spreads.append(sample.sd(own))
-        mean, spread = np.concatenate(means).T, np.concatenate(spreads).T
-        spread[0] = np.hypot(spread[0], self.excess)
+        mean, spread = (draws.T for draws in capacity_in_items(self.design, self.raw))
         terms, blank = predictor.names if predictor else [], self.view.unidentified
         known = "K" not in blank
         yield self._row("K", INTERCEPT, "intercept", "items", mean[0], known)
@@ -105,7 +116,7 @@ class _Table:
             told = known and f"{self.leading} ~ {term}" not in blank
             row = self._row("K", term, "effect", "items", mean[i + 1], told)
             yield self._effect(row, self.leading, i)
-        random = {INTERCEPT, *(effect.term for effect in (predictor.effects if predictor else ()))}
+        random = {INTERCEPT, *(predictor.varying_terms if predictor else ())}
         for term, draws in zip([INTERCEPT, *terms], spread, strict=True):
             if term in random:
                 yield self._row("K", f"sd({term})", "spread", "items", draws, known)
@@ -116,20 +127,16 @@ class _Table:
         if parameter.is_histogram:
             for k, draws in zip(parameter.labels, self.raw[name].T, strict=True):
                 title = column_name(parameter.key, k)
-                yield self._row(title, "mean", "histogram", "share", draws, known)
-            yield self._row("kappa", "concentration", "histogram", "", self.raw["kappa"], known)
+                yield self._row(title, "typical", "histogram", "share", draws, known)
             return
-        if name != "K":  # K's own rows are in items.
+        if name not in ("K", "K_width"):  # K's own rows are in items.
             yield from self._coefficients(name)
-        for effect, draws in zip(predictor.effects, self._spreads(name), strict=True):
-            if name != "K" or effect.term not in (INTERCEPT, *predictor.names):
-                title, term = self._title(parameter.key if name == "w" else name), effect.term
-                yield self._row(
-                    title, f"sd({term})", "spread", _scale(parameter), draws / effect.step, known
-                )
-
-    def _spreads(self, name: str) -> list[Floats]:
-        return list(self.raw[f"{name}_spread"].T) if self.design.predictors[name].effects else []
+        own = [i for i, effect in enumerate(self.design.effects) if effect.parameter == name]
+        for term, i in zip(predictor.varying_terms, own, strict=True):
+            if name != "K" or term not in (INTERCEPT, *predictor.names):
+                title = self._title(parameter.key if name == "w" else name)
+                draws = np.sqrt(self.covariance[:, i, i])
+                yield self._row(title, f"sd({term})", "spread", _scale(parameter), draws, known)
 
     def _title(self, name: str) -> str:
         is_product = self.design.own_exposure and name.partition("_")[0].rstrip("0123456789") == "C"
@@ -140,7 +147,7 @@ class _Table:
         parameter, scale = predictor.parameter, _scale(predictor.parameter)
         intercept = parameter.link(self.raw[name], NUMPY)
         if predictor.names:
-            intercept = intercept - predictor.centre @ self.raw[f"{name}_effect"]
+            intercept = intercept + predictor.at_reference @ self.raw[f"{name}_effect"]
         for i, label in enumerate(label_names(parameter)):
             title = self._title(label)
             known = self._is_known(name) if name == "w" else title not in blank
@@ -149,22 +156,23 @@ class _Table:
                 intercept[:, i] += math.log(ONE_EXPOSURE / 1000)
             yield self._row(title, INTERCEPT, "intercept", scale, intercept[:, i], known)
             for position, term in enumerate(predictor.names):
-                draws = self.raw[f"{name}_effect"][:, position, i]
+                draws = self.raw[f"{name}_effect"][:, :, i] @ predictor.to_reference[position]
                 row = self._row(
                     title, term, "effect", scale, draws, f"{label} ~ {term}" not in blank
                 )
                 yield self._effect(row, name, position, i)
 
     def correlations(self) -> Iterator[Row]:
-        for number, block in enumerate(pooling.correlated_blocks(self.design), 1):
-            for (i, first), (j, second) in itertools.combinations(enumerate(block), 2):
-                pair = self.design.effects[first], self.design.effects[second]
+        terms = [term for p in self.design.predictors.values() for term in p.varying_terms]
+        for block in pooling.correlated_blocks(self.design):
+            for i, j in itertools.combinations(block, 2):
+                pair = self.design.effects[i], self.design.effects[j]
                 names = list(dict.fromkeys(effect.parameter for effect in pair))
                 yield self._row(
                     ", ".join(map(self._title, names)),
-                    f"cor({pair[0].term}, {pair[1].term})",
+                    f"cor({terms[i]}, {terms[j]})",
                     "correlation",
                     "correlation",
-                    self.raw[f"correlation{number}"][:, i, j],
+                    self.covariance[:, i, j] / np.sqrt(self.covariance[:, [i, j], [i, j]].prod(1)),
                     all(map(self._is_known, names)),
                 )

@@ -30,7 +30,13 @@ def summary(view: FitView, draws: Floats, *, signed: bool, known: bool = True) -
 
 
 def as_table(view: FitView, rows: list[dict[str, Any]]) -> pd.DataFrame:
-    return pd.DataFrame([view.key | row | {"converged": view.converged} for row in rows])
+    """A row's `mark` is the population's for its parameter, unless it has one of its own."""
+    about = ({"converged": view.converged, "mark": _mark(view, row)} for row in rows)
+    return pd.DataFrame([view.key | row | more for row, more in zip(rows, about, strict=True)])
+
+
+def _mark(view: FitView, row: dict[str, Any]) -> str:
+    return row.get("mark") or view.population_marks.get(row["parameter"], "")
 
 
 class BayesFactor(NamedTuple):

@@ -13,6 +13,7 @@ from tva_bayes.inference.fits import FitView
 from tva_bayes.inference.fitting import prepare, trials_digest
 from tva_bayes.inference.storage import load_fit
 from tva_bayes.inference.subjects import checked_parts, describe_key
+from tva_bayes.model.defaults import resolve
 from tva_bayes.model.specification import PAPER_MODELS, Model
 
 type Saved = xr.DataTree | str | PathLike[str]
@@ -30,42 +31,44 @@ class Subject(NamedTuple):
 
 def paper_models(base: Model | None = None) -> list[Model]:
     """The paper's four combinations of K and t0, with the other options of `base`."""
-    return [(base or Model()).variant(**options) for options in PAPER_MODELS]
+    return [(base or Model()).as_in_the_paper().variant(**options) for options in PAPER_MODELS]
 
 
-def observations(trials: xr.Dataset, model: Model) -> str:
-    """A fingerprint of what the model explains."""
-    return trials_digest(trials, _OBSERVED + ["errors"] * model.guessing)
+def observations(trials: xr.Dataset, *, guessing: bool) -> str:
+    """A fingerprint of what some models explain, if any or none of them has `guessing`."""
+    return trials_digest(trials, [*_OBSERVED, "errors"] if guessing else _OBSERVED)
 
 
-def _essence(model: Model) -> Model:
-    return model.replace(name="", method="nuts", lapses=bool(model.lapses))
+def _essence(model: Model, trials: xr.Dataset, *, group: bool = False) -> Model:
+    """What a model comes to for some trials, whatever it is called and however it says so."""
+    return resolve(model, trials, group=group).model.replace(name="", method="nuts")
 
 
-def labelled(models: Sequence[Model]) -> dict[str, Model]:
-    """Check that the models can be compared, and give each a label of its own."""
+def labelled(
+    models: Sequence[Model], trials: xr.Dataset, *, group: bool = False
+) -> dict[str, Model]:
+    """Check that the models can be compared on these trials, and give each a label of its own."""
     for model in models:
         if not isinstance(model, Model):
             raise InputError(f"Expected models such as tva.Model(), not {type(model).__name__}.")
     if not 2 <= len(models) <= MOST_MODELS:
         raise InputError(f"A comparison takes from 2 to {MOST_MODELS} models, not {len(models)}.")
-    if len({model.guessing for model in models}) > 1:
-        raise InputError(
-            "A model with guessing explains the wrong letters too, and one without does not, so "
-            "they are not models of the same observations. Let all of them guess, or none."
-        )
+    essences = [_essence(model, trials, group=group) for model in models]
+    options = [essence.to_dict() for essence in essences]
+    if len({essence.alphabet for essence in essences} - {None}) < 2:
+        options = [own | {"alphabet": None} for own in options]
     found: dict[str, Model] = {}
-    for model in models:
-        if sum(_essence(model) == _essence(other) for other in models) > 1:
+    for model, essence, own in zip(models, essences, options, strict=True):
+        if essences.count(essence) > 1:
             raise InputError(f"The model {model.label} is given twice.")
-        alike = [other.to_dict() for other in models if other.label == model.label]
-        usual = Model(name=model.name, method=model.method).to_dict()
-        own = [
+        alike = [o for o, other in zip(options, models, strict=True) if other.label == model.label]
+        usual = Model().to_dict()
+        differences = [
             _describe(option, value)
-            for option, value in model.to_dict().items()
+            for option, value in own.items()
             if value and value != usual[option] and any(value != other[option] for other in alike)
         ]
-        if (label := ", ".join([model.label, *own])) in found:
+        if (label := ", ".join([model.label, *differences])) in found:
             raise InputError(f"Two models are called {label}. Give them different names.")
         found[label] = model
     return found
@@ -82,7 +85,7 @@ def _describe(option: str, value: object) -> str:
 def from_trials(
     trials: xr.Dataset, models: Sequence[Model], by: str | Iterable[str] | None
 ) -> list[Subject]:
-    labels = labelled(models)
+    labels = labelled(models, trials)
     return [
         Subject(key, {label: Candidate(model, part, {}) for label, model in labels.items()}, [])
         for key, part in checked_parts(trials, models, by)
@@ -112,19 +115,24 @@ def from_fits(fits: Iterable[Saved], more: Sequence[Model]) -> list[Subject]:
             _refuse_other_observations(own[0], view)
             if trials_digest(trials) == trials_digest(own[0].trials):
                 trials = own[0].trials  # One copy is kept.
-        own.append(_Given(view.model, view.method, trials, source, view.tree.attrs["fingerprint"]))
+        own.append(
+            _Given(view.stated_model, view.method, trials, source, view.tree.attrs["fingerprint"])
+        )
     if len({tuple(name for name, _ in key) for key in given}) > 1:
         raise InputError("Some of these fits are split by other columns than the rest.")
     if not given:
         raise InputError("There are no fits to compare.")
+    first = next(iter(given.values()))[0].trials
+    stated = dict.fromkeys((*(each.model for own in given.values() for each in own), *more))
+    essences = {model: _essence(model, first) for model in stated}
     models: dict[Model, Model] = {}
-    for model in (*(each.model for own in given.values() for each in own), *more):
-        models.setdefault(_essence(model), model)
-    labels = labelled(list(models.values()))
+    for model, essence in essences.items():
+        models.setdefault(essence, model)
+    labels = labelled(list(models.values()), first)
     return [
         Subject(
             dict(key),
-            {label: _candidate(dict(key), model, own) for label, model in labels.items()},
+            {label: _candidate(dict(key), model, own, essences) for label, model in labels.items()},
             [each.fingerprint for each in own],
         )
         for key, own in given.items()
@@ -132,7 +140,10 @@ def from_fits(fits: Iterable[Saved], more: Sequence[Model]) -> list[Subject]:
 
 
 def _refuse_other_observations(first: _Given, view: FitView) -> None:
-    if observations(first.trials, view.model) != observations(view.trials, view.model):
+    guessing = bool(
+        view.model.guessing or resolve(first.model, first.trials, group=False).model.guessing
+    )
+    if len({observations(trials, guessing=guessing) for trials in (first.trials, view.trials)}) > 1:
         raise InputError(
             f"For {describe_key(view.key)}, the fits of {first.model.label} and {view.model.label} "
             f"are not of the same trials in the same order ({first.trials.sizes['trial']} and "
@@ -140,8 +151,10 @@ def _refuse_other_observations(first: _Given, view: FitView) -> None:
         )
 
 
-def _candidate(key: dict[str, str], model: Model, given: list[_Given]) -> Candidate:
-    own = [each for each in given if _essence(each.model) == _essence(model)]
+def _candidate(
+    key: dict[str, str], model: Model, given: list[_Given], essences: dict[Model, Model]
+) -> Candidate:
+    own = [each for each in given if essences[each.model] == essences[model]]
     trials, fits = (own or given)[0].trials, {each.method: each.source for each in own}
     try:
         if len(fits) < len(own):

@@ -10,21 +10,23 @@ import pandas as pd
 import xarray as xr
 
 from tva_bayes.data.values import count
-from tva_bayes.effects.conditions import Conditions, term_columns
 from tva_bayes.effects.people import group_view
 from tva_bayes.errors import InputError, unknown
+from tva_bayes.evidence import wrong_letters
 from tva_bayes.evidence.candidates import Saved, labelled, observations
 from tva_bayes.evidence.estimate import Evidence
 from tva_bayes.evidence.group_loo import MOST_FLAGGED, loo_subjects, loo_trials
 from tva_bayes.evidence.marginal import bridge_evidence, fit_problems, stream
 from tva_bayes.inference.fits import FitView
 from tva_bayes.inference.fitting import check_seed
+from tva_bayes.inference.group import MOST_BRIDGE_DIMENSIONS
+from tva_bayes.inference.older_fits import check_draws_are_usable
 from tva_bayes.inference.storage import load_fit
 from tva_bayes.inference.workers import available_cores, progress_bar
+from tva_bayes.model.conditions import Conditions, term_columns
 from tva_bayes.model.design import Design
 
 UNITS = ("trial", "subject")
-MOST_BRIDGE_DIMENSIONS = 1000
 
 
 class GroupComparison(NamedTuple):
@@ -54,22 +56,32 @@ def _view(saved: Saved) -> FitView:
     return group_view(load_fit(saved) if isinstance(saved, str | PathLike) else saved)
 
 
-def survey(fits: Sequence[Saved]) -> tuple[list[str], bool, list[str]]:
-    """Check that fits can be compared. Gives their labels, whether they differ in between-subject
-    terms, and their fingerprints."""
-    models, terms, observed, prints = [], [], set(), []
+class Survey(NamedTuple):
+    labels: list[str]
+    differ_between_subjects: bool
+    fingerprints: list[str]
+    guessing: Design | None
+    """A design with guessing, if another lacks it."""
+
+
+def survey(fits: Sequence[Saved]) -> Survey:
+    """Check that fits can be compared, without holding all their draws at once."""
+    designs, prints = [], []
     for view in map(_view, fits):
-        models.append(view.model)
-        terms.append(between_terms(view.design))
-        observed.add(observations(view.trials, view.model))
+        check_draws_are_usable(view.format, view.design)
+        designs.append(view.design)
         prints.append(str(view.tree.attrs["fingerprint"]))
-    labels = list(labelled(models))
-    if len(observed) > 1:
+    if not designs:
+        raise InputError("There are no fits to compare.")
+    labels = list(labelled([design.model for design in designs], designs[0].trials, group=True))
+    guessing = [design for design in designs if design.model.guessing]
+    if len({observations(design.trials, guessing=bool(guessing)) for design in designs}) > 1:
         raise InputError(
             "These fits are not of the same trials in the same order. Models compare only on the "
             "same observations."
         )
-    return labels, any(own != terms[0] for own in terms), prints
+    differ = any(between_terms(design) != between_terms(designs[0]) for design in designs)
+    return Survey(labels, differ, prints, guessing[0] if 0 < len(guessing) < len(designs) else None)
 
 
 def compare_groups(
@@ -93,7 +105,8 @@ def compare_groups(
         raise unknown("unit", unit, UNITS)
     if isinstance(fits, str | PathLike | xr.DataTree | xr.Dataset):
         raise InputError("compare_groups takes a list of fits from fit_group, or of their files.")
-    labels, differ, _ = survey(fits := list(fits))
+    labels, differ, _, guessing = survey(fits := list(fits))
+    extras = wrong_letters.extras(guessing, np.random.default_rng(seed)) if guessing else None
     unit, rows, parts = unit or UNITS[differ], dict[str, dict[str, Any]](), {}
     for label, view in zip(labels, map(_view, fits), strict=True):
         with progress_bar(f"Model {len(rows) + 1} of {len(fits)}", progress) as tell:
@@ -102,17 +115,20 @@ def compare_groups(
                 if unit == "trial"
                 else loo_subjects(view, stream(view, seed, "loo"), tell, refit=refit, cores=cores)
             )
-        rows[label] = _row(view, parts[label], unit, seed)
+        bridge = _bridge(view, seed)
+        if extras and not view.model.guessing:
+            parts[label]["elpd"] += extras.by_trial if unit == "trial" else extras.by_subject
+            bridge = wrong_letters.joined(bridge, extras.evidence)
+        rows[label] = _row(view, parts[label], unit, bridge)
     pointwise = pd.concat(parts, names=["model"]).reset_index(level=0).reset_index(drop=True)
     return GroupComparison(ranked(rows, parts), pointwise, unit, differ)
 
 
 def _bridge(view: FitView, seed: int) -> Evidence:
-    size = view.tree["sample_stats"].sizes["unconstrained_parameter"]
-    if size > MOST_BRIDGE_DIMENSIONS:
-        return Evidence.unavailable(
-            f"the model has {size:,} parameters, and the limit is {MOST_BRIDGE_DIMENSIONS:,}"
-        )
+    if view.format == 1:
+        return Evidence.unavailable("it needs a fit by this version of tva-bayes")
+    if "unconstrained_draw" not in view.tree["sample_stats"]:
+        return Evidence.unavailable(f"the model has over {MOST_BRIDGE_DIMENSIONS:,} parameters")
     return bridge_evidence(view, seed)
 
 
@@ -120,13 +136,14 @@ def _sum_error(values: Any) -> float:
     return math.sqrt(len(values) * np.var(values, ddof=1))
 
 
-def _row(view: FitView, loo: pd.DataFrame, unit: str, seed: int) -> dict[str, Any]:
-    problems, flagged, bridge = fit_problems(view), int(loo["flagged"].sum()), _bridge(view, seed)
+def _row(view: FitView, loo: pd.DataFrame, unit: str, bridge: Evidence) -> dict[str, Any]:
+    problems, flagged = fit_problems(view), int(loo["flagged"].sum())
     if flagged > MOST_FLAGGED[unit] * len(loo) or loo["elpd"].isna().any():
         problems.append(f"importance sampling is doubtful for {flagged} of {count(len(loo), unit)}")
     return {
         "capacity": view.model.capacity,
         "threshold": view.model.threshold,
+        "guessing": view.model.guessing,
         "unit": unit,
         "elpd_loo": loo["elpd"].sum(skipna=False),
         "elpd_loo_se": _sum_error(loo["elpd"].to_numpy()),

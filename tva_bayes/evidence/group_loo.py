@@ -9,16 +9,17 @@ import pandas as pd
 from scipy.special import logsumexp
 from threadpoolctl import threadpool_limits
 
-from tva_bayes.effects.people import population_draws, with_correlations
+from tva_bayes.effects.people import population_draws
 from tva_bayes.evidence.bridge import effective_size
 from tva_bayes.evidence.group_subject import Guide, Marginal, with_coefficients
 from tva_bayes.evidence.importance import smooth
 from tva_bayes.evidence.leave_one_out import MOST_REFITS, edge_trials
 from tva_bayes.evidence.pointwise import distinct_trials, pointwise
 from tva_bayes.evidence.subsets import with_responses, with_trials
-from tva_bayes.inference.fits import FitView
+from tva_bayes.inference.chains import Chains, Journal
+from tva_bayes.inference.fits import FitView, posterior_draws
+from tva_bayes.inference.group_sampling import sample_group
 from tva_bayes.inference.nuts import Sampler
-from tva_bayes.inference.sampling import sample
 from tva_bayes.model.design import Design
 from tva_bayes.model.draws import count_draws, only_subject
 from tva_bayes.model.maths import Arrays
@@ -79,7 +80,7 @@ def loo_subjects(
 ) -> pd.DataFrame:
     """A row a subject, who is `flagged` if neither weighting nor a refit can be trusted."""
     design, (raw, chains), data = view.design, _thinned(view), view.compiled.data
-    raw, rows = with_coefficients(design, raw), []
+    raw, rows = with_coefficients(design, raw, data), []
 
     def marginal(i: int) -> Marginal:
         guide = Guide(*(data[name][i] for name in Guide._fields))
@@ -113,14 +114,13 @@ def _draws_without(view: FitView, i: int, rng: np.random.Generator, cores: int) 
     """
     design, compiled = view.design, copy.copy(view.compiled)
     others = np.flatnonzero(design.frame["subject"] != design.subjects[i])
-    informed = np.arange(len(design.subjects))[:, None] != i
     compiled.data = compiled.data | observe(with_trials(design, others))
-    compiled.data |= {name: compiled.data[name] * informed for name in ("precision", "pull")}
-    start = np.median(view.tree["sample_stats"].dataset["unconstrained_draw"].values, axis=(0, 1))
+    compiled.data |= {name: 0 * compiled.data[name] for name in ("precision", "pull")}
     seed = np.random.SeedSequence(int(rng.integers(2**63)))
     with threadpool_limits(1):
-        sampled = sample(compiled, _REFIT, seed, cores=cores, start=start, jitter=0.2)
+        sampled = sample_group(compiled, _REFIT, seed, Chains(cores, Journal()))
     diverged = float(sampled.statistics["diverging"].mean())
     if not sampled.verdict.r_hat <= _LARGEST_REFIT_R_HAT or diverged > _MOST_DIVERGENT:
         return None
-    return only_subject(with_coefficients(design, with_correlations(design, sampled.posterior)), i)
+    raw = only_subject(posterior_draws(design, sampled.posterior), i)
+    return with_coefficients(design, raw, compiled.data)

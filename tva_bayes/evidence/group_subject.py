@@ -16,16 +16,14 @@ from scipy import optimize, special
 from tva_bayes.evidence.bridge import effective_size, log_mean
 from tva_bayes.evidence.importance import mean_of, smooth
 from tva_bayes.evidence.pointwise import pointwise
-from tva_bayes.evidence.selection import log_beta
 from tva_bayes.model import pooling
 from tva_bayes.model.design import Design
-from tva_bayes.model.draws import batches, concentration, count_draws, deviation_factor
+from tva_bayes.model.draws import batches, count_draws, deviation_factor
 from tva_bayes.model.maths import NUMPY, Arrays
 from tva_bayes.race.rows import Floats
 
 PARTICLES = 16
 _LARGEST_REFIT_ERROR = 0.3
-_TINY, _NEARLY_ONE = 1e-290, 1 - 1e-15
 
 
 class Guide(NamedTuple):
@@ -36,10 +34,11 @@ class Guide(NamedTuple):
     pull: Floats
 
 
-def with_coefficients(design: Design, raw: Arrays) -> Arrays:
+def with_coefficients(design: Design, raw: Arrays, data: Arrays) -> Arrays:
     """The draws, with the vector that `Guide.absorbed` multiplies."""
     draws = ({name: value[i] for name, value in raw.items()} for i in range(count_draws(raw)))
-    vectors = [np.concatenate(pooling.population_coefficients(design, d, NUMPY)) for d in draws]
+    pieces = (pooling.population_coefficients(design, draw, data, NUMPY) for draw in draws)
+    vectors = [np.concatenate(each) for each in pieces]
     return raw | {"coefficients": np.stack(vectors)}
 
 
@@ -60,7 +59,7 @@ class _Deviations:
         pull = guide.pull - guide.precision * (raw["coefficients"] @ guide.absorbed.T)
         self.centre = np.linalg.solve(precision, pull[..., None])[..., 0]
 
-    def scores(self, raw: Arrays, _: np.random.Generator) -> Floats:
+    def scores(self, raw: Arrays) -> Floats:
         return np.linalg.solve(self.root, raw["deviation"].mT - self.centre[..., None])[..., 0]
 
     def at(self, scores: Floats) -> tuple[Floats, Floats]:
@@ -70,38 +69,6 @@ class _Deviations:
         return deviation, log_scale - (np.matvec(self.whiten, deviation) ** 2).sum(axis=-1) / 2
 
 
-class _Histograms:
-    """Normal scores of the gamma variates behind a Dirichlet that is like the posterior."""
-
-    def __init__(self, raw: Arrays, counts: Floats) -> None:
-        self.prior, self.counts = concentration(raw), counts
-        self.shape = self.prior + counts
-
-    def scores(self, raw: Arrays, rng: np.random.Generator) -> Floats:
-        m = raw["m_subject"][:, 0]
-        gamma = m * rng.gamma(self.shape.sum(axis=1, keepdims=True))
-        share = special.gammainc(self.shape, np.maximum(gamma, _TINY))
-        # A cell that underflowed lies anywhere below that: the trials cannot tell.
-        share *= np.where(gamma < _TINY, rng.random(m.shape), 1)
-        return np.asarray(special.ndtri(np.clip(share, _TINY, _NEARLY_ONE)))
-
-    def at(self, scores: Floats) -> tuple[Floats, Floats]:
-        share = np.minimum(special.ndtr(scores), _NEARLY_ONE)
-        gamma = np.maximum(special.gammaincinv(self.shape, share), _TINY)
-        m = gamma / gamma.sum(axis=1, keepdims=True)
-        ratio = log_beta(self.shape) - log_beta(self.prior) - np.log(m) @ self.counts
-        return m, ratio - (scores**2).sum(axis=-1) / 2
-
-
-def _counts(raw: Arrays) -> Floats:
-    """What a subject's trials add to the Dirichlet's parameters, by matching moments."""
-    m = raw["m_subject"][:, 0]
-    mean = m.mean(axis=0)
-    total = (mean * (1 - mean)).sum() / m.var(axis=0).sum() - 1
-    is_seen = np.quantile(m, 0.01, axis=0) > 1e-4
-    return np.asarray(is_seen * np.maximum(total * mean - concentration(raw).mean(axis=0), 0))
-
-
 def _features(design: Design, raw: Arrays) -> Floats:
     """What a subject's scores may move with."""
     columns = [raw[name] for name in pooling.spread_names(design)]
@@ -109,9 +76,9 @@ def _features(design: Design, raw: Arrays) -> Floats:
     columns += [
         parameter.link(raw[name], NUMPY)
         for name, parameter in design.parameters.items()
-        if not parameter.is_tilt
+        if not (parameter.is_offset or parameter.is_histogram)
     ]
-    columns += [np.log(raw["kappa"])] if "kappa" in raw else []
+    columns += [raw["cutpoints"]] if "cutpoints" in raw else []
     return np.hstack([column.reshape(len(column), -1) for column in columns])
 
 
@@ -138,8 +105,7 @@ class Marginal:
         self, own: Design, raw: Arrays, guide: Guide, chains: int, rng: np.random.Generator
     ) -> None:
         self.own, self.guide, self.rng = own, guide, rng
-        self.counts = _counts(raw) if "m_subject" in raw else None
-        self.scores = np.hstack([block.scores(raw, rng) for block in self._blocks(raw).values()])
+        self.scores = _Deviations(own, raw, guide).scores(raw)
         self.features = _features(own, raw)
         # Each half's proposal comes from the other, so that it owes nothing to its own draws.
         halves = np.array_split(np.arange(count_draws(raw)), 2)
@@ -151,24 +117,15 @@ class Marginal:
         drawn = np.linalg.solve(factor, (self.scores - mean)[..., None])[..., 0]
         self.at_draws = self._log_marginal(raw, mean, factor, drawn).reshape(chains, -1)
 
-    def _blocks(self, raw: Arrays) -> dict[str, _Deviations | _Histograms]:
-        deviations = _Deviations(self.own, raw, self.guide)
-        if self.counts is None:
-            return {"deviation": deviations}
-        return {"deviation": deviations, "m_subject": _Histograms(raw, self.counts)}
-
     def _log_marginal(self, raw: Arrays, mean: Floats, factor: Floats, first: Floats) -> Floats:
         normals = [first, *self.rng.standard_normal((PARTICLES - 1, *mean.shape))]
         log_volume = np.log(np.diagonal(factor, axis1=1, axis2=2)).sum(axis=1)
-        blocks, log_weights = self._blocks(raw), np.empty((PARTICLES, len(mean)))
+        deviations = _Deviations(self.own, raw, self.guide)
+        log_weights = np.empty((PARTICLES, len(mean)))
         for log_weight, normal in zip(log_weights, normals, strict=True):
-            parts = np.split(mean + np.matvec(factor, normal), [raw["deviation"].shape[-1]], axis=1)
-            particle, log_weight[:] = dict(raw), log_volume + (normal**2).sum(axis=1) / 2
-            for (name, block), scores in zip(blocks.items(), parts, strict=False):
-                value, log_density = block.at(scores)
-                particle[name] = value[:, None]
-                log_weight += log_density
-            log_weight += _log_likelihood(self.own, particle)
+            deviation, log_density = deviations.at(mean + np.matvec(factor, normal))
+            log_weight[:] = log_volume + (normal**2).sum(axis=1) / 2 + log_density
+            log_weight += _log_likelihood(self.own, raw | {"deviation": deviation[:, None]})
         log_weights[np.isnan(log_weights)] = -np.inf
         return np.asarray(special.logsumexp(log_weights, axis=0) - math.log(PARTICLES))
 

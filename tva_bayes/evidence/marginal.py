@@ -30,7 +30,7 @@ def subject_view(fit: xr.DataTree, *, sampled: bool = False) -> FitView:
 def stream(view: FitView, seed: int, purpose: str) -> np.random.Generator:
     """Random numbers of a subject, model and purpose's own, so that errors are independent."""
     root = seed_for(view.trials, seed)
-    key = _STREAMS.index(purpose), *view.design.model.replace(name="").label.encode()
+    key = _STREAMS.index(purpose), *view.model.replace(name="").label.encode()
     return np.random.default_rng(np.random.SeedSequence(root.entropy, spawn_key=key))
 
 
@@ -40,7 +40,7 @@ def fit_problems(view: FitView) -> list[str]:
 
 def bridge_of(compiled: Compiled, statistics: xr.Dataset, rng: np.random.Generator) -> Evidence:
     """Bridge sampling from a run of the sampler."""
-    density, draws = compiled.density(), statistics["unconstrained_draw"].values
+    density, draws = compiled.density(), statistics["unconstrained_draw"].values.astype(float)
     # Another version may have other priors or coordinates, which nothing else would show.
     if draws.shape[-1] != density.facts["dim"] or not np.allclose(
         density.numbers(draws[0, :10]), statistics["lp"].values[0, :10], rtol=0, atol=1e-4

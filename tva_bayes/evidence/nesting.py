@@ -13,7 +13,7 @@ _GENERALIZATIONS: dict[str, set[tuple[object, object]]] = {
         ("constant", "shifted_exponential"),
         ("exponential", "shifted_exponential"),
     },
-    "lapses": {(False, True), (None, True), (None, False), (False, None)},
+    "lapses": {(False, True)},
     "guessing": set(),
     "alphabet": set(),
     **{option: {*_SHARINGS} for option in ("weights", "speed", "selectivity")},

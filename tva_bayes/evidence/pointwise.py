@@ -4,7 +4,7 @@ import numpy as np
 
 from tva_bayes.model import equations
 from tva_bayes.model.design import Design
-from tva_bayes.model.guessing import with_guesses
+from tva_bayes.model.guessing import luck
 from tva_bayes.model.maths import NUMPY, Arrays
 from tva_bayes.model.observations import ROW_KEYS, observe
 from tva_bayes.race.likelihood import log_likelihood
@@ -38,13 +38,9 @@ def pointwise(design: Design, raw: Arrays) -> Floats:
         tables = [
             _stack(table, batch, ndim) for table, ndim in zip(race, (2, 2, 1, 1), strict=True)
         ]
+        tables.append(_stack(luck(values, data, NUMPY), batch, 1))
         stacked = stacked or _repeat(rows, [table.size // batch for table in tables], batch)
         logp = log_likelihood(family_code(design.threshold.distribution), *tables, *stacked)[0]
-        if design.model.guessing:
-            guess = _stack(values["guess"], batch, 2)
-            terms = _repeat_terms(data, guess.size // batch, batch)
-            with np.errstate(divide="ignore"):
-                logp = with_guesses(design, logp, guess, terms, NUMPY)
         result[start : start + batch] = logp.reshape(batch, -1)
     return result
 
@@ -66,14 +62,5 @@ def _repeat(rows: Rows, table_sizes: list[int], count: int) -> Rows:
         np.concatenate(source).astype(np.uint32),
         np.tile(rows.exposure, (count, 1)),
         np.add.outer(draw * rows.exposure.size, rows.slot).ravel(),
-        np.array([count * sizes.sum() + 1, rows.sizes[1]]),
+        np.array([count * sizes.sum() + 1, *rows.sizes[1:3], count * table_sizes[-1]]),
     )
-
-
-def _repeat_terms(data: Arrays, guess_size: int, count: int) -> Arrays:
-    strides = {"term_value": guess_size, "term_trial": len(data["log_ways"])}
-    strides |= dict.fromkeys(("term_guesses", "term_unstored", "log_ways"), 0)
-    return {
-        key: np.add.outer(stride * np.arange(count), data[key]).ravel()
-        for key, stride in strides.items()
-    }

@@ -52,7 +52,7 @@ def standard_alternatives(design: Design) -> Alternatives:
     for name, parameter in design.parameters.items():
         if design.predictors[name].names:
             parts.setdefault("effects", {})[f"{name}.effect"] = effect_prior(design, name)
-        if parameter.is_tilt:
+        if parameter.is_offset:
             continue
         part = (
             "capacity" if name in design.capacity.names else name if name == "sigma0" else "others"

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tva_bayes.evidence import wrong_letters
 from tva_bayes.evidence.curves import fitted_curve, observed_curve
 from tva_bayes.evidence.estimate import Evidence
 from tva_bayes.evidence.leave_one_out import leave_one_out
@@ -20,13 +21,15 @@ from tva_bayes.evidence.marginal import (
 )
 from tva_bayes.evidence.ratio_tests import ratio_tests
 from tva_bayes.evidence.sensitivity import sensitivity_table
+from tva_bayes.evidence.wrong_letters import Extras
 from tva_bayes.inference.capacity_summary import shifted_binomial
 from tva_bayes.inference.fits import FitView
-from tva_bayes.inference.fitting import fit
+from tva_bayes.inference.fitting import fit, information_criteria, seed_for
 from tva_bayes.inference.nuts import Sampler
 from tva_bayes.inference.storage import load_fit
 from tva_bayes.inference.subjects import explain
 from tva_bayes.model import equations
+from tva_bayes.model.design import Design
 from tva_bayes.model.maths import NUMPY
 from tva_bayes.model.specification import Model
 from tva_bayes.race.rows import Floats
@@ -80,9 +83,14 @@ class Candidate(NamedTuple):
 class _Examination:
     """One model's row. A part that fails leaves its columns blank, and the others go on."""
 
-    def __init__(self, candidate: Candidate, settings: Settings, cores: int | None) -> None:
-        self.candidate, self.settings, self.cores = candidate, settings, cores
+    def __init__(
+        self, candidate: Candidate, settings: Settings, cores: int | None, extras: Extras | None
+    ) -> None:
+        """`extras` are for a model that must be made to explain the wrong letters."""
+        self.candidate, self.settings, self.cores, self.extras = candidate, settings, cores, extras
         self.row, self.problems, self.notes = dict(BLANK_ROW), list[str](), list[str]()
+        if extras:
+            self.notes.append(wrong_letters.MIXED_GUESSING)
         self.tables: dict[str, pd.DataFrame] = {}
         self.maximum: FitView | None = None
         self.pointwise: Floats | None = None
@@ -90,6 +98,8 @@ class _Examination:
             attempt(part, self.problems)
 
     def _record(self, method: str, found: Evidence) -> None:
+        if self.extras:
+            found = wrong_letters.joined(found, self.extras.evidence)
         values = {"": found.log_evidence, "_se": found.se, "_reliable": found.reliable}
         self.row |= {f"{method}{part}": value for part, value in values.items()}
         # Only the bridge decides anything. The others are there to be compared with it.
@@ -105,18 +115,25 @@ class _Examination:
             self._record(method, estimate)
         self.tables = {"sensitivity": sensitivity_table(view), "curves": fitted_curve(view)}
         loo = leave_one_out(view, bridge, seed)
-        self.row |= {"elpd_loo": loo.elpd, "elpd_loo_se": loo.se, "elpd_loo_mcse": loo.mcse}
+        elpd = loo.pointwise["elpd"].values + (self.extras.by_trial if self.extras else 0)
+        self.row |= {
+            "elpd_loo": float(elpd.sum()),
+            "elpd_loo_se": math.sqrt(len(elpd) * elpd.var()),
+        }
+        self.row["elpd_loo_mcse"] = loo.mcse
         self.row |= {"elpd_loo_reliable": loo.reliable, "p_loo": loo.p}
         self.row["loo_refits"] = int(loo.pointwise["exact"].sum())
         self.notes += [f"elpd_loo: {loo.reason}."] * (not loo.reliable)
-        self.pointwise = loo.pointwise["elpd"].values if loo.reliable else None
+        self.pointwise = elpd if loo.reliable else None
 
     def _maximise(self) -> None:
         view = self.maximum = self.candidate.fitted("ml", self.settings, self.cores)
         design = view.design
         self.notes += [f"Maximum likelihood: {problem}" for problem in view.problems]
-        self.row |= {name: float(view.tree.attrs[name]) for name in ("loglik", "aic", "bic")}
-        self.row["parameters"] = int(view.tree.attrs["parameters"])
+        loglik, count = float(view.tree.attrs["loglik"]), int(view.tree.attrs["parameters"])
+        if self.extras:
+            loglik, count = loglik + self.extras.loglik, count + self.extras.parameters
+        self.row |= information_criteria(loglik, count, view.trials.sizes["trial"])
         self.row |= {"ml_reliable": view.converged, **_quantities(view, "_ml")}
         if design.model.capacity == "free" and "K" not in view.unidentified:
             tables = design.own_tables
@@ -148,8 +165,19 @@ def examine(
     candidates: Mapping[str, Candidate], settings: Settings, cores: int | None = 1
 ) -> Findings:
     """Fit and judge one subject's models, which are given by their labels."""
-    done = {label: _Examination(each, settings, cores) for label, each in candidates.items()}
     trials = next(iter(candidates.values())).trials
+    designs = {label: Design(each.model, each.trials) for label, each in candidates.items()}
+    guessing = [design for design in designs.values() if design.model.guessing]
+    extras = None
+    if 0 < len(guessing) < len(designs):
+        rng = np.random.default_rng(seed_for(trials, settings.seed))
+        extras = wrong_letters.extras(guessing[0], rng)
+    done = {
+        label: _Examination(
+            each, settings, cores, None if designs[label].model.guessing else extras
+        )
+        for label, each in candidates.items()
+    }
     findings: Findings = {"observed": _rows(observed_curve(trials)), "tests": []}
     for table in ("sensitivity", "curves"):
         findings[table] = [

@@ -55,17 +55,21 @@ class Compiled:
 
     def variables(self, points: Floats) -> xr.Dataset:
         """The PyMC model's variables at unconstrained points of shape (chain, draw, ·)."""
-        if self.design.signature not in _VARIABLES:
-            _VARIABLES[self.design.signature] = self._graphs.variables()
-        function, inputs, dims, coords = _VARIABLES[self.design.signature]
+        key = f"{self.design.signature} {[p.names for p in self.design.predictors.values()]}"
+        if key not in _VARIABLES:
+            _VARIABLES[key] = self._graphs.variables()
+        function, inputs, dims, coords = _VARIABLES[key]
         data = [np.asarray(self.data[name], dtype) for name, dtype in inputs.items()]
         flat, variables = points.reshape(-1, points.shape[-1]), {}
         for name in dims:
-            variables[name] = np.empty((len(flat), *(len(coords[dim]) for dim in dims[name])))
+            # Subjects' draws are nearly all of a group's, and seven digits are plenty for them.
+            dtype = np.float32 if "subject" in dims[name] else float
+            shape = len(flat), *(len(coords[dim]) for dim in dims[name])
+            variables[name] = np.empty(shape, dtype)
         batch = max(1, _NUMBERS_AT_ONCE // flat.shape[1])
         for start in range(0, len(flat), batch):
             with np.errstate(all="ignore"):
-                found = function(flat[start : start + batch], *data)
+                found = function(flat[start : start + batch].astype(float), *data)
             for whole, part in zip(variables.values(), found, strict=True):
                 whole[start : start + batch] = part
         sample = {"chain": np.arange(points.shape[0]), "draw": np.arange(points.shape[1])}

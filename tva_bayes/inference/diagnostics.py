@@ -56,10 +56,11 @@ class Verdict(NamedTuple):
 
     @property
     def mixed(self) -> bool:
-        return len(self.problems) == (self.divergences > 0)
+        return self.r_hat <= LARGEST_R_HAT and min(self.ess_bulk, self.ess_tail) >= SMALLEST_ESS
 
 
-def judge(table: pd.DataFrame, divergences: int = 0) -> Verdict:
+def judge(table: pd.DataFrame, divergences: int = 0, tolerated: float = 1) -> Verdict:
+    """Fewer divergences than `tolerated` are no problem."""
     if table.isna().all(axis=None):
         return Verdict(np.nan, np.nan, np.nan, divergences, ["The chains never moved."])
     r_hat, ess = table["r_hat"], table[["ess_bulk", "ess_tail"]].min(axis=1)
@@ -74,7 +75,7 @@ def judge(table: pd.DataFrame, divergences: int = 0) -> Verdict:
             f"There are too few independent draws of {ess.idxmin()} ({int(ess.min())}; "
             f"at least {SMALLEST_ESS} are needed)."
         )
-    if divergences:
+    if divergences and divergences >= tolerated:
         problems.append(
             f"The sampler diverged on {divergences} draws, so it may have missed a region."
         )

@@ -33,14 +33,15 @@ def summarise_draws(draws: Floats) -> Floats:
 
 def summarise_maximum(
     coordinates: Coordinates, data: Arrays, x: Floats, found: Curvature
-) -> tuple[Arrays, list[str]]:
-    """Delta-method `STATISTICS` for each column, and the columns that have run off.
+) -> tuple[Arrays, Arrays, list[str]]:
+    """Delta-method `STATISTICS` for each column, its error, and the columns that have run off.
 
-    A quantity that lies on a bound or a kink has no standard error.
+    A quantity that lies on a bound or a kink has no standard error. Where the likelihood is flat
+    the statistics lack one too, and the error is infinite.
     """
     steps = _STEP * np.eye(len(x))
     raw = coordinates.raw(np.vstack([x, x + steps, x - steps]), data, NUMPY)
-    summaries, runaway = {}, []
+    summaries, errors, runaway = {}, {}, []
     for name, values in result_columns(coordinates.design, raw).items():
         values = np.broadcast_to(values, (2 * len(x) + 1, values.shape[-1]))
         value, slope = values[0], (values[1 : len(x) + 1] - values[len(x) + 1 :]) / (2 * _STEP)
@@ -54,7 +55,8 @@ def summarise_maximum(
             moves[found.on_kink | found.flat].any(axis=0) | ~moves.any(axis=0) | (name in runaway)
         ] = np.nan
         summaries[name] = np.stack([value, sd, *_wald(name, value, sd)], axis=-1)
-    return summaries, runaway
+        errors[name] = np.where(moves[found.flat].any(axis=0) | (name in runaway), np.inf, sd)
+    return summaries, errors, runaway
 
 
 def _wald(name: str, value: Floats, sd: Floats) -> Iterable[Floats]:

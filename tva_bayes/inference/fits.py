@@ -3,7 +3,7 @@
 | Group | Holds |
 | --- | --- |
 | `trials` | the trials, as `read_trials` gives them |
-| `estimates` | each quantity by (unit, statistic), and each fixed effect by (effect, statistic) |
+| `estimates` | each quantity and fixed effect with its statistics, and the marks |
 | `posterior`, `sample_stats`, `observed_data` | from NUTS, as ArviZ expects them |
 | `maximum` | from maximum likelihood: the point and its covariance, in `Coordinates` |
 """
@@ -21,21 +21,24 @@ from tva_bayes.data.names import apart
 from tva_bayes.errors import InputError
 from tva_bayes.inference.compiled import Compiled
 from tva_bayes.inference.estimates import STATISTICS
+from tva_bayes.inference.marks import Marks
+from tva_bayes.inference.older_fits import check_draws_are_usable, older_options
 from tva_bayes.model.coordinates import Coordinates
 from tva_bayes.model.design import Design
 from tva_bayes.model.maths import NUMPY, Arrays
 from tva_bayes.model.specification import Model
 from tva_bayes.model.variables import raw_from_variables
 
+MARK = "_mark"
 _SUFFIXES = ("", "_sd", "_lower", "_upper")
 _QUALITY = ("trials", "error_rate", "r_squared", "K_min", "K_max", "p_inc")
 _SCALARS = ("loglik", "parameters", "aic", "bic", "r_hat", "ess_bulk", "ess_tail", "divergences")
-ABOUT_THE_FIT = {*_SCALARS, *_QUALITY, "converged", "problems", "notes"}
+ABOUT_THE_FIT = {*_SCALARS, *_QUALITY, "alphabet", "converged", "problems", "notes"}
 """The columns of the estimates that neither name a person nor estimate a parameter."""
 
 
 def estimates_dataset(
-    summaries: Mapping[str, Any], unidentified: list[str], quality: pd.DataFrame
+    summaries: Mapping[str, Any], unidentified: list[str], quality: pd.DataFrame, marks: Marks
 ) -> xr.Dataset:
     """From (unit, statistic) arrays by column. What the design cannot tell becomes NaN."""
     shown = {k: np.full_like(v, np.nan) if k in unidentified else v for k, v in summaries.items()}
@@ -47,6 +50,7 @@ def estimates_dataset(
     if effects:
         variables["fixed_effect"] = ("effect", "statistic"), np.stack(list(effects.values()))
         coords["effect"] = list(effects)
+    variables |= {f"{name}{MARK}": ("unit", own.astype(object)) for name, own in marks.items()}
     return xr.Dataset(variables | {k: ("unit", v.to_numpy()) for k, v in quality.items()}, coords)
 
 
@@ -55,7 +59,8 @@ def posterior_draws(design: Design, posterior: xr.Dataset, count: int | None = N
     raw = raw_from_variables(design, {k: v.values for k, v in posterior.variables.items()})
     total = posterior.sizes["chain"] * posterior.sizes["draw"]
     chosen = slice(None) if count is None else np.linspace(0, total - 1, count).round().astype(int)
-    return {name: value.reshape(total, *value.shape[2:])[chosen] for name, value in raw.items()}
+    flat = {name: value.reshape(total, *value.shape[2:])[chosen] for name, value in raw.items()}
+    return {name: np.asarray(value, float) for name, value in flat.items()}
 
 
 class FitView:
@@ -72,13 +77,32 @@ class FitView:
         self.problems: list[str] = json.loads(tree.attrs["problems"])
         self.notes: list[str] = json.loads(tree.attrs["notes"])
         self.unidentified: list[str] = json.loads(tree.attrs["unidentified"])
+        self.population_marks: dict[str, str] = json.loads(tree.attrs.get("marks", "{}"))
+        self.format = int(tree.attrs["format_version"])
 
     def group(self, name: str) -> xr.Dataset:
         return self.tree.children[name].to_dataset()
 
     @functools.cached_property
     def model(self) -> Model:
-        return Model.from_dict(json.loads(self.tree.attrs["model"]))
+        """With the choices that were left to the trials as they were made."""
+        options = json.loads(self.tree.attrs["model"])
+        if self.format == 1:
+            options = older_options(options, group=self.is_group)
+        return Model.from_dict(options)
+
+    @functools.cached_property
+    def stated_model(self) -> Model:
+        """As it was given. Subjects with different trials have it in common."""
+        stated = self.tree.attrs.get("stated_model")
+        if stated:
+            return Model.from_dict(json.loads(stated))
+        return Model.from_dict(older_options(json.loads(self.tree.attrs["model"]), group=False))
+
+    @property
+    def marks(self) -> Marks:
+        found = {str(name): own.values for name, own in self.group("estimates").data_vars.items()}
+        return {k.removesuffix(MARK): v.astype(str) for k, v in found.items() if k.endswith(MARK)}
 
     @functools.cached_property
     def trials(self) -> xr.Dataset:
@@ -90,12 +114,11 @@ class FitView:
 
     @functools.cached_property
     def compiled(self) -> Compiled:
-        """With the coordinates that `sample_stats.unconstrained_draw` is in."""
+        """With the coordinates of `sample_stats.unconstrained_draw`, but for format 1 groups."""
         compiled = Compiled(self.design)
         if self.is_group:
-            compiled.data |= {
-                str(k): v.values for k, v in self.tree["recentring"].data_vars.items()
-            }
+            check_draws_are_usable(self.format, self.design)
+            compiled.data |= {k: self.tree["recentring"][k].values for k in ("precision", "pull")}
         return compiled
 
     def point(self) -> Arrays:
@@ -112,6 +135,7 @@ class FitView:
                 x, covariance, count or 4000, check_valid="ignore", method="eigh"
             )
             return Coordinates(self.design).raw(points, self.design.own_tables.data, NUMPY)
+        check_draws_are_usable(self.format, self.design)
         return posterior_draws(self.design, self.group("posterior"), count)
 
     def table(self) -> pd.DataFrame:
@@ -119,7 +143,8 @@ class FitView:
         found, units = self.group("estimates"), self.design.units
         table: dict[str, Any] = dict(self.key) | {k: units[k].to_numpy() for k in units.columns}
         taken = {f"{q}{suffix}" for q in found["quantity"].values for suffix in _SUFFIXES}
-        taken |= ABOUT_THE_FIT
+        marks = {f"{name}{MARK}": own for name, own in self.marks.items()}
+        taken |= {*ABOUT_THE_FIT, *marks}
         table = {apart(name, taken): v for name, v in table.items()}
         for quantity, values in zip(found["quantity"].values, found["value"].values, strict=True):
             table |= {
@@ -133,8 +158,11 @@ class FitView:
                     f"{effect}{end}": value for end, value in zip(_SUFFIXES, values, strict=True)
                 }
         table["converged"] = self.converged
+        table |= marks
         table |= {name: self.tree.attrs[name] for name in _SCALARS if name in self.tree.attrs}
         table |= {name: found[name].values for name in _QUALITY if name in found}
+        if self.format > 1 and self.model.guessing:
+            table["alphabet"] = self.model.alphabet
         table |= {"problems": " ".join(self.problems), "notes": " ".join(self.notes)}
         if self.is_group:  # A subject's own chains can fail where the population's pass.
             table |= {name: found[name].values for name in ("r_hat", "ess_bulk", "ess_tail")}

@@ -19,6 +19,7 @@ from tva_bayes.inference.curvature import curvature
 from tva_bayes.inference.diagnostics import advice
 from tva_bayes.inference.estimates import summarise_draws, summarise_maximum
 from tva_bayes.inference.fits import estimates_dataset, posterior_draws
+from tva_bayes.inference.marks import Marks, mark_maximum, mark_posterior, mark_sentences
 from tva_bayes.inference.maximum import maximise
 from tva_bayes.inference.nuts import Sampler
 from tva_bayes.inference.sampling import Sampled, sample
@@ -34,7 +35,7 @@ from tva_bayes.model.scores import fit_quality
 from tva_bayes.model.specification import METHODS, Model
 
 _VERSION = version("tva-bayes")
-_DRAWS_FOR_QUALITY = 50
+_DRAWS_FOR_QUALITY, _DRAWS_FOR_MARKS = 50, 1000
 # A family's own parameters run off when K's histogram reaches a limiting shape, which is no fault.
 _SHAPES = ("aK", "bK", "gK", "mK", "sK")
 
@@ -44,6 +45,7 @@ class Outcome(NamedTuple):
     attrs: dict[str, Any]
     problems: list[str]
     notes: list[str]
+    marks: Marks
 
 
 def trials_digest(trials: xr.Dataset, names: list[str] | None = None) -> str:
@@ -145,6 +147,8 @@ def sampled_outcome(design: Design, sampled: Sampled, identification: Identifica
     columns = result_columns(design, posterior_draws(design, sampled.posterior))
     summaries = {name: summarise_draws(draws) for name, draws in columns.items()}
     quality = fit_quality(design, posterior_draws(design, sampled.posterior, _DRAWS_FOR_QUALITY))
+    marks = mark_posterior(design, posterior_draws(design, sampled.posterior, _DRAWS_FOR_MARKS))
+    marks = {name: own for name, own in marks.items() if name not in identification.unidentified}
     attrs = sampled.verdict._asdict() | {"attempts": sampled.attempts}
     attrs["sampler"] = json.dumps(dataclasses.asdict(sampled.sampler))
     problems = sampled.verdict.problems
@@ -153,9 +157,19 @@ def sampled_outcome(design: Design, sampled: Sampled, identification: Identifica
         "posterior": sampled.posterior,
         "sample_stats": sampled.statistics,
         "observed_data": xr.Dataset({"report": design.trials["reported"].astype(np.int8)}),
-        "estimates": estimates_dataset(summaries, identification.unidentified, quality),
+        "estimates": estimates_dataset(summaries, identification.unidentified, quality, marks),
     }
-    return Outcome(groups, attrs, [*problems, advice(sampled.verdict)] if problems else [], [])
+    problems = [*problems, advice(sampled.verdict)] if problems else []
+    return Outcome(groups, attrs, problems, [], marks)
+
+
+def information_criteria(loglik: float, parameters: int, trials: int) -> dict[str, Any]:
+    return {
+        "loglik": loglik,
+        "parameters": parameters,
+        "aic": -2 * loglik + 2 * parameters,
+        "bic": -2 * loglik + parameters * math.log(trials),
+    }
 
 
 def _maximum_outcome(
@@ -166,7 +180,7 @@ def _maximum_outcome(
         raise InputError("No values within the model's bounds can explain all of these trials.")
     coordinates = Coordinates(design)
     found = curvature(compiled.likelihood(), coordinates, maximum.x, identification.rank)
-    summaries, runaway = summarise_maximum(coordinates, compiled.data, maximum.x, found)
+    summaries, errors, runaway = summarise_maximum(coordinates, compiled.data, maximum.x, found)
     runaway = [name for name in runaway if name not in identification.unidentified]
 
     problems, notes = [], []
@@ -192,10 +206,8 @@ def _maximum_outcome(
             f"No standard error for {listing(edge)}: the maximum lies on a bound or a kink."
         )
 
-    count, deviance = identification.rank, -2 * maximum.loglik
-    attrs = {"loglik": maximum.loglik, "parameters": count, "aic": deviance + 2 * count}
-    attrs["bic"] = deviance + count * math.log(design.trials.sizes["trial"])
-    marks = {name: ("coordinate", getattr(found, name)) for name in ("on_bound", "on_kink", "flat")}
+    attrs = information_criteria(maximum.loglik, identification.rank, design.trials.sizes["trial"])
+    flags = {name: ("coordinate", getattr(found, name)) for name in ("on_bound", "on_kink", "flat")}
     point = {
         "x": ("coordinate", maximum.x),
         "covariance": (("coordinate", "other"), found.covariance),
@@ -206,11 +218,13 @@ def _maximum_outcome(
         values = parameter_values(design, raw, design.cells(design.units), NUMPY)
         m = histogram(design, values, NUMPY, lapses=False)[0]
         quality = quality.assign(**shifted_binomial(np.resize(m, (len(quality), m.shape[1]))))
+    marks = mark_maximum(design, raw, errors)
+    marks = {name: own for name, own in marks.items() if name not in identification.unidentified}
     groups = {
-        "maximum": xr.Dataset(point | marks),
-        "estimates": estimates_dataset(summaries, identification.unidentified, quality),
+        "maximum": xr.Dataset(point | flags),
+        "estimates": estimates_dataset(summaries, identification.unidentified, quality, marks),
     }
-    return Outcome(groups, attrs, problems, notes)
+    return Outcome(groups, attrs, problems, notes, marks)
 
 
 def assemble(
@@ -223,6 +237,8 @@ def assemble(
     key: Mapping[str, str],
 ) -> xr.DataTree:
     notes = [*design.notes, *outcome.notes]
+    if not design.group:
+        notes += mark_sentences(outcome.marks)
     if identification.unidentified:
         names = listing(identification.unidentified)
         notes.append(f"This design cannot inform {names}, so no estimate is given.")
@@ -232,9 +248,10 @@ def assemble(
         "kind": "group" if design.group else "subject",
         "method": method,
         "model": json.dumps(design.model.to_dict()),
+        "stated_model": json.dumps(design.stated.to_dict()),
         "key": json.dumps(dict(key)),
         "seed": int(seed),
-        "fingerprint": fingerprint(design.trials, design.model, method, sampler, seed),
+        "fingerprint": fingerprint(design.trials, design.stated, method, sampler, seed),
         "converged": int(not outcome.problems),
         "problems": json.dumps(outcome.problems),
         "notes": json.dumps(notes),

@@ -60,6 +60,7 @@ class ModelGraphs:
 
     def variables(self) -> "Variables":
         named = [*self.model.free_RVs, *self.model.deterministics]
+        named = [variable for variable in named if variable.name != "deviation_latent"]
         points = pt.matrix("points", shape=(None, *self.x.type.shape))
         values = graph_replace(self.model.replace_rvs_by_values(named), self.pieces, strict=False)
         values = vectorize_graph(values, {self.x: points})

@@ -1,27 +1,37 @@
 """Fitting all subjects in one hierarchical model."""
 
-import functools
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from tva_bayes.errors import InputError
+from tva_bayes.inference.chains import Chains, Journal
 from tva_bayes.inference.compiled import Compiled
-from tva_bayes.inference.diagnostics import DIAGNOSTICS, Verdict, diagnose, judge
 from tva_bayes.inference.fits import posterior_draws
-from tva_bayes.inference.fitting import assemble, sampled_outcome, seed_for
+from tva_bayes.inference.fitting import Outcome, assemble, fingerprint, sampled_outcome, seed_for
 from tva_bayes.inference.group_checks import check_group
+from tva_bayes.inference.group_sampling import sample_group
+from tva_bayes.inference.group_verdict import verdict_columns
+from tva_bayes.inference.marks import mark_population, mark_sentences
 from tva_bayes.inference.nuts import Sampler
-from tva_bayes.inference.recentring import recentre
-from tva_bayes.inference.sampling import sample
-from tva_bayes.inference.workers import available_cores, progress_bar
+from tva_bayes.inference.sampling import Sampled
+from tva_bayes.inference.storage import load_fit, save_fit
+from tva_bayes.inference.subjects import is_saved
+from tva_bayes.inference.workers import available_cores
+from tva_bayes.model.conditions import sources
 from tva_bayes.model.design import Design
-from tva_bayes.model.identification import identify
-from tva_bayes.model.results import unit_columns
+from tva_bayes.model.identification import Identification, identify
+from tva_bayes.model.people import capacity_in_items
+from tva_bayes.model.predictors import INTERCEPT
 from tva_bayes.model.specification import Model
+
+MOST_BRIDGE_DIMENSIONS = 1000
+"""Only bridge sampling needs the sampler's own coordinates, so larger fits do not keep them."""
 
 
 def prepare_group(model: Model, trials: xr.Dataset) -> Compiled:
@@ -41,48 +51,85 @@ def fit_group(
     seed: int = 0,
     cores: int | None = None,
     progress: bool = True,
+    path: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+    key: Mapping[str, str] | None = None,
 ) -> xr.DataTree:
     """Fit a hierarchical model by NUTS. Every parameter is partially pooled over subjects.
 
     `attrs["converged"]` is about the population. `estimates` also marks any subject whose own
     parameters fail the checks.
+
+    With a `path`, such as "group.nc", the fit is saved there. A log and each finished chain are
+    kept beside it, and the same call goes on where an interrupted one stopped. `key` holds any
+    columns that identify the fit in tables.
     """
-    compiled = prepare_group(model or Model(), trials)
-    design, seeds, cores = compiled.design, seed_for(trials, seed), available_cores(cores)
-    identification = identify(design)
+    model, cores = model or Model(), available_cores(cores)
+    compiled, seeds = prepare_group(model, trials), seed_for(trials, seed)
+    design, name = compiled.design, fingerprint(trials, model, "nuts", sampler, seed)
+    log, unfinished = (None, None) if path is None else companions(Path(path))
+    journal = Journal(log, shown=progress)
+    if path is not None and is_saved(Path(path), name, overwrite):
+        journal.tell(f"Using the finished fit in {path}.")
+        return load_fit(path)
+
+    identification, chains = identify(design), Chains(cores, journal, unfinished, name)
+    for note in design.notes:
+        journal.tell(note, on_screen=False)
+    journal.tell("Preparing the model. A new kind takes a minute or two to compile.")
     # Threads inside a gradient would compete with the chains, and could change its rounding.
-    with threadpool_limits(1), progress_bar("Sampling", progress) as tell:
-        start = recentre(compiled)
-        sampled = sample(
-            compiled,
-            sampler or Sampler(),
-            seeds,
-            cores=cores,
-            start=start,
-            jitter=0.5,
-            progress=tell,
-            judge_subjects=functools.partial(judge_subjects, design),
-        )
+    with threadpool_limits(1):
+        sampled = sample_group(compiled, sampler or Sampler(), seeds, chains)
+    journal.tell("Summarising the draws.")
+    outcome = group_outcome(design, sampled, identification)
+    _keep_coordinates(compiled, outcome.groups)
+    fit = assemble(design, outcome, identification, "nuts", sampler, seed, key or {})
+    if path is not None:
+        save_fit(fit, path, overwrite=True)
+        chains.discard()
+    journal.tell(" ".join(outcome.problems) or "The fit converged.", on_screen=False)
+    return fit
+
+
+def companions(path: Path) -> tuple[Path, Path]:
+    """The log of the fit that is saved at `path`, and the folder of its chains until it is."""
+    stem = path.name.removesuffix(".nc")
+    return path.with_name(f"{stem}.log"), path.with_name(f"{stem}.chains")
+
+
+def group_outcome(design: Design, sampled: Sampled, identification: Identification) -> Outcome:
     outcome = sampled_outcome(design, sampled, identification)
     outcome.groups["estimates"].update(verdict_columns(sampled.subjects))
-    coordinates = {k: (("subject", "coefficient"), compiled.data[k]) for k in ("precision", "pull")}
-    outcome.groups["recentring"] = xr.Dataset(coordinates)
-    return assemble(design, outcome, identification, "nuts", sampler, seed, {})
+    raw = posterior_draws(design, sampled.posterior)
+    marks = mark_population(design, raw, outcome.marks)
+    outcome.attrs["marks"] = json.dumps(marks)
+    outcome.notes.extend(mark_sentences({f"the population's {k}": v for k, v in marks.items()}))
+    if sampled.verdict.divergences and not outcome.problems:
+        outcome.notes.append(
+            f"The sampler diverged on {sampled.verdict.divergences} of "
+            f"{sampled.statistics['diverging'].size:,} draws, which is too few to matter."
+        )
+    if sources(design, "K_attentive"):
+        predictor = design.predictors.get(design.capacity.names[0])
+        terms = [INTERCEPT, *(predictor.names if predictor else ())]
+        shape = sampled.posterior.sizes["chain"], sampled.posterior.sizes["draw"], len(terms)
+        names = "K_items", "K_items_spread"
+        in_items = {
+            name: (("chain", "draw", "K_items_term"), draws.reshape(shape))
+            for name, draws in zip(names, capacity_in_items(design, raw), strict=True)
+        }
+        outcome.groups["posterior"] = sampled.posterior.assign(in_items).assign_coords(
+            K_items_term=terms
+        )
+    return outcome
 
 
-def judge_subjects(design: Design, posterior: xr.Dataset) -> list[Verdict]:
-    """The checks on each unit's quantities. A histogram is judged by its mean, K."""
-    shape = posterior.sizes["chain"], posterior.sizes["draw"], len(design.units)
-    found = {
-        name: diagnose(draws.reshape(shape))
-        for name, draws in unit_columns(design, posterior_draws(design, posterior)).items()
-        if not name.removeprefix("m").isdecimal()
-    }
-    tables = np.stack(list(found.values()), axis=1)
-    return [judge(pd.DataFrame(table, list(found), list(DIAGNOSTICS))) for table in tables]
-
-
-def verdict_columns(verdicts: Sequence[Verdict]) -> xr.Dataset:
-    columns = {name: [getattr(verdict, name) for verdict in verdicts] for name in DIAGNOSTICS}
-    columns["problems"] = [" ".join(verdict.problems) for verdict in verdicts]
-    return xr.Dataset({name: ("unit", values) for name, values in columns.items()})
+def _keep_coordinates(compiled: Compiled, groups: dict[str, xr.Dataset]) -> None:
+    dims = ("subject", "coefficient")
+    groups["recentring"] = xr.Dataset({k: (dims, compiled.data[k]) for k in ("precision", "pull")})
+    statistics = groups["sample_stats"]
+    draws = statistics["unconstrained_draw"].values
+    if draws.shape[-1] > MOST_BRIDGE_DIMENSIONS:
+        groups["sample_stats"] = statistics.drop_vars("unconstrained_draw")
+    else:  # The sampler's own values are those of the draws before they were rounded.
+        statistics["lp"].values = compiled.density().numbers(draws.astype(np.float64))

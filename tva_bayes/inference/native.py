@@ -6,6 +6,7 @@ the one that nutpie calls, so one compile serves every subject, the sampler and 
 
 import functools
 import hashlib
+import itertools
 import json
 import os
 import sys
@@ -32,16 +33,15 @@ from tva_bayes.race.likelihood import log_likelihood, pull_back
 from tva_bayes.race.rows import Floats
 
 _DOUBLES = numba.types.CPointer(numba.float64)
-_DENSITY = numba.int64(
-    numba.uint64, _DOUBLES, _DOUBLES, _DOUBLES, numba.types.CPointer(numba.int64)
-)
+DENSITY = numba.int64(numba.uint64, _DOUBLES, _DOUBLES, _DOUBLES, numba.types.CPointer(numba.int64))
 _SLOTS = 4  # For each array: its address and up to three lengths.
-_NOT_FINITE = 3  # nutpie counts a positive status as a divergence, and stops at a negative one.
+NOT_FINITE = 3  # nutpie counts a positive status as a divergence, and stops at a negative one.
 
 _SOURCE = """\
 def function(dim, x_pointer, vector_pointer, number_pointer, table):
+    arrays = (carray(x_pointer, {dim}),){arrays}
     try:
-        number, vector = graph(carray(x_pointer, {dim}), {arrays})
+        number, vector = graph(*arrays)
     except Exception:
         return -1
     number_pointer[0] = check = number.item()
@@ -96,6 +96,14 @@ def _pointer_from(_context: Any, address: Any, dtype: Any) -> Any:
     return result(numba.int64, dtype), generate
 
 
+_pointer = intrinsic(_pointer_from)
+
+
+@kernel
+def array_at(address: int, dtype: Any, shape: Any) -> Any:
+    return numba.carray(_pointer(address, dtype), shape)
+
+
 class NativeFunction:
     """`build` is only called if nothing was compiled for `key` before."""
 
@@ -128,11 +136,10 @@ class NativeFunction:
                 function = compiled()[1]  # Numba asks only if its cache has no machine code.
                 return lambda *arguments: function(*arguments)
 
-            pointer = intrinsic(_pointer_from)
-            tools = {"carray": numba.carray, "isfinite": np.isfinite, "np": np, "pointer": pointer}
+            tools = {"carray": numba.carray, "isfinite": np.isfinite, "np": np, "pointer": _pointer}
             vars(module).update(tools, graph=run_graph)
             exec(compile(path.read_text(encoding="utf-8"), str(path), "exec"), vars(module))
-            self._function = numba.cfunc(_DENSITY, cache=True)(module.function)
+            self._function = numba.cfunc(DENSITY, cache=True)(module.function)
         self.facts: dict[str, Any] = json.loads(module.FACTS)
 
     def bind(self, data: Arrays) -> "BoundFunction":
@@ -152,7 +159,9 @@ def _source(graph: Graph, shared: list[Any]) -> str:
     (dim,) = graph.x.type.shape
     inputs = [(variable.name, variable.dtype) for variable in shared]
     facts = json.dumps(graph.facts | {"arrays": inputs, "dim": dim, "length": graph.length})
-    code = _SOURCE.format(dim=dim, arrays=", ".join(arrays), not_finite=_NOT_FINITE)
+    # Python builds a tuple of over 30 items by steps that Numba cannot always follow.
+    joined = "".join(f" + ({', '.join(part)},)" for part in itertools.batched(arrays, 20))
+    code = _SOURCE.format(dim=dim, arrays=joined, not_finite=NOT_FINITE)
     return f"FACTS = {facts!a}\n\n{code}"
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import types
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,52 +85,71 @@ def _nutpie_model(density: BoundFunction, start: Floats, jitter: Floats | float)
     )
 
 
-def run_nuts(
-    density: BoundFunction,
-    sampler: Sampler,
-    *,
-    start: Floats,
-    jitter: Floats | float,
-    seed: int,
-    cores: int,
-    progress: Callable[[int, int], None] | None = None,
-) -> xr.Dataset:
-    """The sampler's statistics, with the draws as `unconstrained_draw`. Never a partial run."""
-    import nutpie
-    import pyarrow
+class Run:
+    """Chains that are under way in the background. `chains` replaces the sampler's number."""
 
-    def tell(chains: list[Any]) -> None:
-        if progress:
-            progress(sum(c.finished_draws for c in chains), sum(c.total_draws for c in chains))
+    def __init__(
+        self,
+        density: BoundFunction,
+        sampler: Sampler,
+        *,
+        start: Floats,
+        jitter: Floats | float,
+        seed: int,
+        cores: int,
+        chains: int | None = None,
+    ) -> None:
+        import nutpie
 
-    running = nutpie.sample(
-        _nutpie_model(density, start, jitter),
-        draws=sampler.draws,
-        tune=sampler.tune,
-        chains=sampler.chains,
-        target_accept=sampler.target_accept,
-        cores=min(cores, sampler.chains),
-        adaptation="low_rank" if len(start) <= _MOST_CORRELATED else "diag",
-        seed=seed,
-        progress_bar=False,
-        progress_callback=tell if progress else None,
-        return_raw_trace=True,
-        blocking=False,  # Blocking would turn Ctrl-C into a result.
-    )
-    try:
-        draws, statistics = running.wait().get_arrow_trace()
-    except BaseException:
-        running.cancel()
-        raise
+        self.sampler, self.chains = sampler, chains or sampler.chains
+        # The callback must not hold on to this object, which holds the thread that calls it.
+        self._finished = finished = [0]
 
-    def stack(batches: list[Any], name: str) -> Any:
-        chains = [pyarrow.array(batch.column(name)).slice(sampler.tune) for batch in batches]
-        return np.stack([(c.flatten() if name == "x" else c).to_numpy(False) for c in chains])
+        def count(chains: list[Any]) -> None:
+            finished[0] = sum(chain.finished_draws for chain in chains)
 
-    sample = ("chain", "draw")
-    variables = {ours: (sample, stack(statistics, theirs)) for ours, theirs in _STATISTICS.items()}
-    points = stack(draws, "x").reshape(sampler.chains, sampler.draws, len(start))
-    return xr.Dataset(
-        variables | {"unconstrained_draw": ((*sample, "unconstrained_parameter"), points)},
-        {"chain": np.arange(sampler.chains), "draw": np.arange(sampler.draws)},
-    )
+        self._running = nutpie.sample(
+            _nutpie_model(density, start, jitter),
+            draws=sampler.draws,
+            tune=sampler.tune,
+            chains=self.chains,
+            target_accept=sampler.target_accept,
+            cores=min(cores, self.chains),
+            adaptation="low_rank" if len(start) <= _MOST_CORRELATED else "diag",
+            seed=seed,
+            progress_bar=False,
+            progress_callback=count if chains else None,
+            return_raw_trace=True,
+            blocking=False,  # Blocking would turn Ctrl-C into a result.
+        )
+
+    @property
+    def finished_draws(self) -> int:
+        return self._finished[0]
+
+    def cancel(self) -> None:
+        self._running.cancel()
+
+    def result(self, timeout: float | None = None) -> xr.Dataset:
+        """The sampler's statistics, with the draws as `unconstrained_draw`. Never a partial run."""
+        import pyarrow
+
+        try:
+            draws, statistics = self._running.wait(timeout=timeout).get_arrow_trace()
+        except TimeoutError:
+            raise
+        except BaseException:
+            self.cancel()
+            raise
+
+        def stack(batches: list[Any], name: str) -> Any:
+            chains = [pyarrow.array(b.column(name)).slice(self.sampler.tune) for b in batches]
+            return np.stack([(c.flatten() if name == "x" else c).to_numpy(False) for c in chains])
+
+        sample = ("chain", "draw")
+        found = {ours: (sample, stack(statistics, theirs)) for ours, theirs in _STATISTICS.items()}
+        points = stack(draws, "x").reshape(self.chains, self.sampler.draws, -1)
+        return xr.Dataset(
+            found | {"unconstrained_draw": ((*sample, "unconstrained_parameter"), points)},
+            {"chain": np.arange(self.chains), "draw": np.arange(self.sampler.draws)},
+        )

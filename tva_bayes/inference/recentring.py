@@ -10,12 +10,13 @@ from scipy.optimize import minimize
 from tva_bayes.inference.compiled import Compiled
 from tva_bayes.inference.fits import posterior_draws
 from tva_bayes.inference.native import BoundFunction
+from tva_bayes.inference.whitening import Curvature, inverse_root, mean_curvature
 from tva_bayes.model import pooling
 from tva_bayes.model.maths import NUMPY
 from tva_bayes.race.rows import Floats, Integers
 
 _ROUNDS = 3
-_STEP = 0.1  # Wide enough to average over the traditional model's kinks.
+_WIDE_STEP = 0.1  # Wide enough to average over the traditional model's kinks.
 
 
 def _maximise(density: BoundFunction, x: Floats, free: Integers) -> Floats:
@@ -32,47 +33,39 @@ def _maximise(density: BoundFunction, x: Floats, free: Integers) -> Floats:
     return x
 
 
-def _own_variances(density: BoundFunction, x: Floats, own: Integers) -> Floats:
-    """The variance of each coordinate in `own` (subject, ·), given the population.
-
-    Subjects are then independent, so one difference serves them all.
-    """
-    steps = np.zeros((own.shape[1], len(x)))
-    np.put_along_axis(steps, own.T, _STEP, axis=1)
-    behind, ahead = density(np.stack([x - steps, x + steps]))[1]
-    curvature = np.nan_to_num((behind - ahead)[:, own].swapaxes(0, 1) / (2 * _STEP))
-    strength, directions = np.linalg.eigh((curvature + curvature.swapaxes(1, 2)) / 2)
-    return np.asarray((directions**2 / np.maximum(strength, 0.1)[:, None, :]).sum(axis=-1))
-
-
-def recentre(compiled: Compiled) -> Floats:
+def first_point(compiled: Compiled) -> Floats:
     """Set `precision` and `pull` in `compiled.data`, and give a point to start from."""
-    design, data, facts = compiled.design, compiled.data, compiled.density().facts
-    x, blocks = np.array(facts["start"]), {k: np.arange(*v) for k, v in facts["blocks"].items()}
-    held = [k for k in blocks if k.endswith("_spread") or k.startswith(("kappa", "cholesky"))]
-    free = np.concatenate([block for name, block in blocks.items() if name not in held])
-    by_subject = [blocks[k] for k in ("deviation_latent", "m_subject_latent") if k in blocks]
-    own = np.hstack([block.reshape(len(design.subjects), -1) for block in by_subject])
-    latent = own[:, : data["precision"].shape[1]]
-
+    facts, subjects = compiled.density().facts, len(compiled.design.subjects)
+    x, is_free = np.array(facts["start"]), np.ones(facts["dim"], bool)
+    for name, block in facts["blocks"].items():
+        is_free[slice(*block)] = not (name.endswith("_spread") or name.startswith("cholesky"))
     for _ in range(_ROUNDS):
         density = compiled.density()
-        x = _maximise(density, x, free)
-        variables = compiled.variables(x[None, None])
-        raw = {name: value[0] for name, value in posterior_draws(design, variables).items()}
-        mean = data["absorbed"] @ np.concatenate(
-            pooling.population_coefficients(design, raw, NUMPY)
-        )
-        sd = pooling.column_sd(
-            design, np.concatenate([raw[n] for n in pooling.spread_names(design)])
-        )
-
-        variance = 1 / (sd**-2 + data["precision"])
-        deviation = (
-            variance * (data["pull"] - data["precision"] * mean) + np.sqrt(variance) * x[latent]
-        )
-        variance *= _own_variances(density, x, own)[:, : latent.shape[1]]
-        data["precision"] = np.maximum(1 / variance - sd**-2, 0)
-        data["pull"] = data["precision"] * (mean + deviation) + deviation / sd**2
-        x[latent] = 0  # The same deviations, in the new coordinates.
+        x = _maximise(density, x, np.flatnonzero(is_free))
+        (x,) = recentre(compiled, x[None], mean_curvature(density, x[None], subjects, _WIDE_STEP))
     return x
+
+
+def recentre(compiled: Compiled, points: Floats, curvature: Curvature) -> Floats:
+    """Set `precision` and `pull` to suit the posterior around some points.
+
+    Gives the points in the new coordinates, as nearly as a normal posterior would have them.
+    """
+    design, data = compiled.design, compiled.data
+    draws = posterior_draws(design, compiled.variables(points[None]))
+    raw = {name: np.median(value, axis=0) for name, value in draws.items()}
+    mean = data["absorbed"] @ np.concatenate(
+        pooling.population_coefficients(design, raw, data, NUMPY)
+    )
+    sd = pooling.column_sd(design, np.concatenate([raw[n] for n in pooling.spread_names(design)]))
+    shared = len(curvature.population)
+    scores = points[:, shared:].reshape(len(points), *mean.shape)
+
+    variance = 1 / (sd**-2 + data["precision"])
+    deviation = variance * (data["pull"] - data["precision"] * mean)
+    deviation += np.sqrt(variance) * scores.mean(axis=0)
+    own_variance = variance * (inverse_root(curvature.subjects) ** 2).sum(axis=-1)
+    data["precision"] = np.maximum(1 / own_variance - sd**-2, 0)
+    data["pull"] = data["precision"] * (mean + deviation) + deviation / sd**2
+    scores = (scores - scores.mean(axis=0)) * np.sqrt(variance * (sd**-2 + data["precision"]))
+    return np.hstack([points[:, :shared], scores.reshape(len(points), -1)])

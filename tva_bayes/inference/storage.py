@@ -12,7 +12,7 @@ import xarray as xr
 from tva_bayes.data.output import refuse_existing, write_bytes
 from tva_bayes.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _WRITING = threading.Lock()
 

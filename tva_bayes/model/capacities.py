@@ -5,12 +5,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from tva_bayes.model.maths import Array, Arrays, Maths
 from tva_bayes.model.parameters import Parameter, lognormal, normal
 from tva_bayes.model.priors import Prior, matching_capacity_prior
+from tva_bayes.race.rows import Floats
 
 HISTOGRAM_PRIOR = Prior("dirichlet", (2.0,))
+_FAR = 1e4
 
 
 class Capacity(NamedTuple):
@@ -28,7 +31,7 @@ def _free_parameters(max_k: int, prior: Prior) -> list[Parameter]:
     # K is a tilt of the histogram, m_k·exp(k·K), which is 0 unless a formula moves it.
     return [
         Parameter("m", prior, labels=labels),
-        Parameter("K", normal(0, 1), scale=1.5, variable="K_tilt"),
+        Parameter("K", normal(0, 1), scale=1.5, variable="K_tilt", is_offset=True),
     ]
 
 
@@ -37,8 +40,50 @@ def _free(values: Arrays, max_k: int, maths: Maths) -> Array:
     if "K" in values:
         m = m * maths.exp(values["K"] * (np.arange(max_k) - max_k / 2))
         m = m / m.sum(axis=-1, keepdims=True)
+    return _from_zero(m, max_k)
+
+
+def _from_zero(m: Array, max_k: int) -> Array:
     k = np.arange(max_k + 1)
     return m[..., np.maximum(k - 1, 0)] * np.sign(k).astype(float)
+
+
+def _normal_between(low: Array, high: Array, maths: Maths) -> Array:
+    # Mirrored into the lower tail, where small probabilities keep their digits.
+    side = maths.where(low + high > 0, -1.0, 1.0)
+    return side * (maths.normal_cdf(side * high) - maths.normal_cdf(side * low))
+
+
+def between_cutpoints(cutpoints: Array, max_k: int, maths: Maths) -> Array:
+    """The share of a standard normal in each of the `max_k` cells that the cutpoints make."""
+    k = np.arange(max_k)
+    low = cutpoints[..., np.maximum(k - 1, 0)] - _FAR * (k == 0)
+    high = cutpoints[..., np.minimum(k, max_k - 2)] + _FAR * (k == max_k - 1)
+    return _normal_between(low, high, maths)
+
+
+def cutpoints_of(m: Floats) -> Floats:
+    """The inverse of `between_cutpoints`."""
+    below, above = m.cumsum(axis=-1)[..., :-1], m[..., ::-1].cumsum(axis=-1)[..., -2::-1]
+    smaller = ndtri(np.maximum(np.minimum(below, above), 1e-300))
+    return np.where(below < above, smaller, -smaller)
+
+
+def _ordinal_parameters(max_k: int, prior: Prior) -> list[Parameter]:
+    histogram, _ = _free_parameters(max_k, prior)
+    place = Parameter("K", normal(0, 1), scale=1.5, variable="K_place", is_offset=True)
+    width = Parameter("K_width", normal(0, 1), scale=0.5, is_offset=True)
+    return [histogram, place, width] if max_k > 2 else [histogram, place]
+
+
+def _ordinal(values: Arrays, max_k: int, maths: Maths) -> Array:
+    """P(K ≤ k) = Φ((c_k − u) / exp(v)), where u is `K` and v is `K_width`."""
+    cutpoints = values["cutpoints"]
+    if "K" in values:
+        cutpoints = cutpoints - values["K"]
+    if "K_width" in values:
+        cutpoints = cutpoints * maths.exp(-values["K_width"])
+    return _from_zero(between_cutpoints(cutpoints, max_k, maths), max_k)
 
 
 def _traditional_parameters(max_k: int, histogram: Prior) -> list[Parameter]:
@@ -78,11 +123,9 @@ def _hypergeometric(values: Arrays, max_k: int, maths: Maths) -> Array:
 
 
 def _probit(values: Arrays, max_k: int, maths: Maths) -> Array:
-    cuts = np.array([-1e4, *range(1, max_k + 1), 1e4])
+    cuts = np.array([-_FAR, *range(1, max_k + 1), _FAR])
     low, high = ((cut - values["mK"]) / values["sK"] for cut in (cuts[:-1], cuts[1:]))
-    # Mirrored into the lower tail, where small probabilities keep their digits.
-    side = maths.where(low + high > 0, -1.0, 1.0)
-    return side * (maths.normal_cdf(side * high) - maths.normal_cdf(side * low))
+    return _normal_between(low, high, maths)
 
 
 CAPACITIES = {
@@ -106,3 +149,6 @@ CAPACITIES = {
         ("mK", "sK"),
     ),
 }
+
+ORDINAL = Capacity(_ordinal_parameters, _ordinal, ("K", "m", "K_width"), lowest=1)
+"""Free capacity in a group: people differ in where the typical histogram lies, and in its width."""

@@ -64,7 +64,7 @@ class Coordinates:
         }
         for name, parameter in self.parameters.items():
             columns = len(design.predictors[name].names)
-            for key, count in (name, not parameter.is_tilt), (f"{name}_effect", columns):
+            for key, count in (name, not parameter.is_offset), (f"{name}_effect", columns):
                 if count:
                     self.blocks[key] = slice(self.size, self.size + count * parameter.size)
                     self.size = self.blocks[key].stop

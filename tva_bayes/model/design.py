@@ -44,7 +44,6 @@ class Design(Inventory):
             raise InputError(
                 f"One fit takes at most {limit:,} trials, not {trials.sizes['trial']:,}."
             )
-        model = model.for_group(trials) if group else model
         super().__init__(model, trials, group=group)
         self.trials = trials
         self.frame = covariate_frame(trials)
@@ -65,15 +64,16 @@ class Design(Inventory):
         """Where each parameter's deviations lie in a subject's row: by effect, then by label."""
         columns, start = {}, 0
         for name, predictor in self.predictors.items():
-            columns[name] = slice(start, start + len(predictor.effects) * predictor.parameter.size)
+            count = len(predictor.effects) * predictor.parameter.deviations
+            columns[name] = slice(start, start + count)
             start = columns[name].stop
         return columns
 
     @functools.cached_property
     def signature(self) -> str:
         """Designs with the same signature differ only in data, and share compiled code."""
-        model = self.model.replace(name="", method="nuts", reference={}).to_dict()
-        terms = {name: predictor.names for name, predictor in self.predictors.items()}
+        model = self.model.replace(name="", method="nuts", reference={}, alphabet=None).to_dict()
+        terms = {name: predictor.contrasts for name, predictor in self.predictors.items()}
         fixed = {name: value.tolist() for name, value in self.fixed.items()}
         parts = self.parameters, self.sharing, self.effects, self.max_k, len(self.subjects)
         return json.dumps(
@@ -146,7 +146,10 @@ class Design(Inventory):
             has_rows = cells or "target" in inputs or (inputs and self.has("persistence"))
             lengths.append(len(first) if has_rows else 1)
             index[-1] *= bool(has_rows)
-        data |= {f"{name}_step": p.step for name, p in self.predictors.items() if p.names}
+        for name, predictor in self.predictors.items():
+            if predictor.names:
+                data |= {f"{name}_step": predictor.step, f"{name}_unit": predictor.unit_effects}
+                data[f"{name}_to_reference"] = predictor.to_reference
         return Tables(
             data, np.column_stack(index), tuple(lengths), self._exposure(frame), target, distractor
         )

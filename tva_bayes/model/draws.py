@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import log_softmax
 
 from tva_bayes.model import pooling
+from tva_bayes.model.capacities import cutpoints_of
 from tva_bayes.model.design import Design
-from tva_bayes.model.maths import Array, Arrays
+from tva_bayes.model.maths import Arrays
+from tva_bayes.model.variables import effect_prior
 from tva_bayes.race.rows import Floats
 
-_OWN = ("deviation", "m_subject")
 _NUMBERS_AT_ONCE = 2_000_000
-_SMALLEST_CONCENTRATION = 1e-30  # Its inverse must stay finite.
 
 
 def count_draws(raw: Arrays) -> int:
@@ -28,7 +27,24 @@ def batches(raw: Arrays, size: int) -> Iterator[Arrays]:
 
 def only_subject(raw: Arrays, subject: int) -> Arrays:
     """The same draws, with this subject as the first and only one."""
-    return {name: value[:, subject, None] if name in _OWN else value for name, value in raw.items()}
+    return raw | {"deviation": raw["deviation"][:, subject, None]} if "deviation" in raw else raw
+
+
+def prior_raw(design: Design, count: int, rng: np.random.Generator) -> Arrays:
+    """Draws of the parameters and their fixed effects from their priors."""
+    raw = {}
+    for name, parameter in design.parameters.items():
+        predictor = design.predictors[name]
+        if not parameter.is_offset:
+            raw[name] = parameter.draw_prior(rng, count)
+        if predictor.names:
+            mean, sd = effect_prior(design, name).arguments
+            means = mean * predictor.unit_effects[:, None]
+            steps = rng.normal(means, sd, (count, len(predictor.names), parameter.size))
+            raw[f"{name}_effect"] = steps / predictor.step[:, None]
+    if design.group and "m" in raw:
+        raw["cutpoints"] = cutpoints_of(raw["m"])
+    return raw
 
 
 def deviation_factor(design: Design, raw: Arrays) -> Floats:
@@ -43,23 +59,8 @@ def deviation_factor(design: Design, raw: Arrays) -> Floats:
     return np.asarray(sd[:, :, None] * factor)
 
 
-def concentration(raw: Arrays) -> Array:
-    """The parameters of the Dirichlet that subjects' histograms come from."""
-    return raw["kappa"][..., None] * raw["m"] + _SMALLEST_CONCENTRATION
-
-
-def draw_log_dirichlet(a: Floats, rng: np.random.Generator) -> Floats:
-    """In logs, since a gamma variate of tiny shape underflows."""
-    log_gamma = np.log(rng.gamma(a + 1)) - rng.exponential(size=a.shape) / a
-    return np.asarray(log_softmax(log_gamma, axis=-1))
-
-
-def new_histograms(raw: Arrays, people: int, rng: np.random.Generator) -> Floats:
-    return np.exp(draw_log_dirichlet(np.repeat(concentration(raw)[:, None], people, axis=1), rng))
-
-
 def new_subjects(design: Design, raw: Arrays, people: int, rng: np.random.Generator) -> Arrays:
-    """The draws, with fresh people as their `deviation` and `m_subject`."""
+    """The draws, with fresh people as their `deviation`."""
     factor = deviation_factor(design, raw)
-    own = {"deviation": rng.standard_normal((len(factor), people, factor.shape[1])) @ factor.mT}
-    return raw | own | ({"m_subject": new_histograms(raw, people, rng)} if "kappa" in raw else {})
+    scores = rng.standard_normal((len(factor), people, factor.shape[1]))
+    return raw | {"deviation": scores @ factor.mT}

@@ -1,10 +1,11 @@
 """From parameters to the inputs of the race, for arrays and tensors alike.
 
 `raw` holds what is estimated, after any leading axes: `name` (label), `name_effect` (column,
-label), `deviation` (subject, ·) and `m_subject` (subject, K). `values` hold each parameter on its
-natural scale as (row, label), where an axis of length 1 broadcasts.
+label), and in a group `deviation` (subject, ·) and the `cutpoints` of `m`. `values` hold each
+parameter on its natural scale as (row, label), where an axis of length 1 broadcasts.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,8 @@ class Race(NamedTuple):
 
 def offset(design: Design, name: str, raw: Arrays, data: Arrays) -> Array | None:
     """What formulas and deviations add on the link scale in each cell, if anything."""
-    predictor, size, parts = design.predictors[name], design.parameters[name].size, []
+    predictor, parameter, parts = design.predictors[name], design.parameters[name], []
+    size = parameter.deviations
     if predictor.names:
         parts.append(data[f"{name}_x"] @ raw[f"{name}_effect"])
     if predictor.effects:
@@ -32,6 +34,8 @@ def offset(design: Design, name: str, raw: Arrays, data: Arrays) -> Array | None
             own = own[..., data[f"{name}_subject"], :]
         for j in range(len(predictor.effects)):
             deviation = own[..., j * size : (j + 1) * size] if predictor.has_slopes else own
+            if parameter.deviation_of:
+                deviation = deviation[..., np.array(parameter.deviation_of)]
             is_intercept = j == 0 and predictor.has_random_intercept
             parts.append(deviation if is_intercept else deviation * data[f"{name}_z"][:, j, None])
     return sum(parts[1:], parts[0]) if parts else None
@@ -45,10 +49,8 @@ def parameter_value(design: Design, name: str, raw: Arrays, data: Arrays, maths:
     if name in design.fixed:
         return design.fixed[name][None, :]
     parameter, added = design.parameters[name], offset(design, name, raw, data)
-    if parameter.is_tilt:
+    if parameter.is_offset:
         value = np.zeros((1, 1)) if added is None else added
-    elif parameter.is_histogram and design.group:
-        value = raw["m_subject"]
     else:
         value = raw[name][..., None, :]
         if added is not None:
@@ -56,9 +58,15 @@ def parameter_value(design: Design, name: str, raw: Arrays, data: Arrays, maths:
     return by_row(value, name, data)
 
 
-def parameter_values(design: Design, raw: Arrays, data: Arrays, maths: Maths) -> Arrays:
-    names = (*design.parameters, *design.fixed)
-    return {name: parameter_value(design, name, raw, data, maths) for name in names}
+def parameter_values(
+    design: Design, raw: Arrays, data: Arrays, maths: Maths, names: Iterable[str] | None = None
+) -> Arrays:
+    """All the design's, or those of `names` that it has."""
+    names = filter(design.has, names) if names else (*design.parameters, *design.fixed)
+    values = {name: parameter_value(design, name, raw, data, maths) for name in names}
+    if "cutpoints" in raw:
+        values["cutpoints"] = raw["cutpoints"][..., None, :]
+    return values
 
 
 def histogram(design: Design, values: Arrays, maths: Maths, *, lapses: bool = True) -> Array:
@@ -124,7 +132,7 @@ def quantities(design: Design, values: Arrays, maths: Maths) -> dict[str, Quanti
     if "w" in values:
         found |= _weight_quantities(design, values["w"], maths)
     for name in design.capacity.names:
-        if name in values and name not in ("K", "m"):
+        if name in values and name not in ("K", "m", "K_width"):
             found[name] = Quantity(values[name])
     lowest = 0 if "lapse" in values else design.capacity.lowest
     found["m"] = Quantity(m[..., lowest:], tuple(map(str, range(lowest, design.max_k + 1))))

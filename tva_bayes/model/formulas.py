@@ -1,7 +1,7 @@
 """lme4-style formulas: `C ~ group * condition + age + (1 + condition | subject)`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -70,9 +70,7 @@ class Terms:
     """
 
     def __init__(self, terms: str, frame: pd.DataFrame, reference: Mapping[str, str]) -> None:
-        import formulae
-
-        description = _describe(terms)
+        self.text, description = terms, _describe(terms)
         self.has_intercept = any(term.name == "Intercept" for term in description.common_terms)
         available = [name for name in frame.columns if name not in _OUTCOMES]
         self.columns = {
@@ -88,11 +86,14 @@ class Terms:
         self.levels: dict[str, list[str]] = {}
         self.centres: dict[str, float] = {}
         self.factors: list[str] = []
+        self.indicators: list[str] = []
         for name, column in self.columns.items():
             values = _complete(frame, column)
             if values.dtype.kind != "f" or column in reference:
                 self.levels[column] = _levels(labels(values), column, reference.get(column))
-            elif name not in in_calls and not values.isin([0, 1]).all():
+            elif name not in in_calls and values.isin([0, 1]).all():
+                self.indicators.append(name)
+            elif name not in in_calls:
                 self.centres[column] = float(values.mean())
             if column in self.levels or name in as_factor or values.nunique() <= 2:
                 self.factors.append(column)
@@ -102,15 +103,21 @@ class Terms:
         self.names: list[str] = []
         self.term_of: list[str] = []
         if self.columns:
-            table = self._prepare(frame)
-            try:
-                self._matrix = formulae.design_matrices(terms, table, na_action="error").common
-            except Exception as error:
-                raise InputError(f"The terms {terms!r} cannot be evaluated: {error}") from error
+            self._matrix = self.new_matrix(frame)
             self.names = list(self._matrix.as_dataframe().columns[self.has_intercept :])
             slices = self._matrix.slices.items()
             terms_by_column = [term for term, part in slices for _ in range(part.start, part.stop)]
             self.term_of = terms_by_column[self.has_intercept :]
+
+    def new_matrix(self, frame: pd.DataFrame) -> Any:
+        """formulae's object for these terms, with each factor coded against its reference."""
+        import formulae
+
+        table = self._prepare(frame)
+        try:
+            return formulae.design_matrices(self.text, table, na_action="error").common
+        except Exception as error:
+            raise InputError(f"The terms {self.text!r} cannot be evaluated: {error}") from error
 
     def _prepare(self, frame: pd.DataFrame) -> pd.DataFrame:
         table: dict[str, Any] = {}
@@ -125,11 +132,17 @@ class Terms:
                 table[name] = values.to_numpy(float) - self.centres.get(column, 0.0)
         return pd.DataFrame(table)
 
-    def evaluate(self, frame: pd.DataFrame) -> Floats:
+    def evaluate(
+        self, frame: pd.DataFrame, matrix: Any = None, halved: Iterable[str] = ()
+    ) -> Floats:
+        """`matrix` is a recoded `new_matrix`. The 0 and 1 of `halved` columns become ±½."""
         if not self.names:
             return np.empty((len(frame), 0))
+        table = self._prepare(frame)
+        for name in halved:
+            table[name] -= 0.5
         with np.errstate(all="ignore"):
-            matrix = self._matrix.evaluate_new_data(self._prepare(frame)).design_matrix
+            matrix = (matrix or self._matrix).evaluate_new_data(table).design_matrix
         matrix = np.asarray(matrix, dtype=float)[:, self.has_intercept :]
         for column in np.flatnonzero(~np.isfinite(matrix).all(axis=0)):
             raise InputError(

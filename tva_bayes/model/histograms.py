@@ -9,17 +9,17 @@ Trials measure every m about equally well, so the mass is linear in z where a ce
 empty cell has a tail in log m of length 1/a, which in z has a fixed length.
 """
 
-import functools
 import math
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from scipy.special import log_softmax
 
-from tva_bayes.model.draws import draw_log_dirichlet
 from tva_bayes.model.maths import NUMPY, Array, Maths, tensor_maths
 
+_SHAPE = 64.0  # Of the total's gamma distribution.
 _WIDTH = 0.07
 _EMPTY = -0.5
 _EXPONENTIAL = -30.0  # Below this, softplus is exp to within rounding.
@@ -33,19 +33,21 @@ def _log_mass(z: Array, a: Array, softplus: Any, maths: Maths) -> tuple[Array, A
     return math.log(_WIDTH) + log_softplus + y - bounded, bounded - softplus(bounded) - log_softplus
 
 
-def _logp(shape: float, z: Array, a: Array) -> Array:
+def _logp(z: Array, a: Array) -> Array:
     x, log_slope = _log_mass(z, a, pt.softplus, tensor_maths())
     concentration, total = a.sum(axis=-1), pt.exp(x).sum(axis=-1)
     # The Jacobian's 1/a goes with Γ(a), so that neither overflows.
     stretch = pt.log(a + pt.softplus(_EMPTY - z) * pt.sigmoid(_EMPTY - z) / 4) - pt.gammaln(a + 1)
     dirichlet = (a * x + log_slope + stretch).sum(axis=-1) + pt.gammaln(concentration)
-    gamma = shape * (pt.log(total) - total + math.log(shape)) - math.lgamma(shape)
+    gamma = _SHAPE * (pt.log(total) - total + math.log(_SHAPE)) - math.lgamma(_SHAPE)
     return dirichlet - concentration * pt.log(total) + gamma
 
 
-def _draw(shape: float, a: Any, rng: np.random.Generator, size: Any) -> Any:
+def _draw(a: Any, rng: np.random.Generator, size: Any) -> Any:
     a = a if size is None else np.broadcast_to(a, (*size, a.shape[-1]))
-    x = draw_log_dirichlet(a, rng) + np.log(rng.gamma(shape, 1 / shape, (*a.shape[:-1], 1)))
+    # In logs, since a gamma variate of tiny shape underflows.
+    log_m = log_softmax(np.log(rng.gamma(a + 1)) - rng.exponential(size=a.shape) / a, axis=-1)
+    x = log_m + np.log(rng.gamma(_SHAPE, 1 / _SHAPE, (*a.shape[:-1], 1)))
     z, step = np.zeros(a.shape), 64.0
     while (step := step / 2) > 1e-12:
         z += step * np.sign(x - _log_mass(z, a, lambda y: np.logaddexp(0, y), NUMPY)[0])
@@ -56,17 +58,13 @@ def _start(rv: Array, *_: Any) -> Array:
     return pt.full_like(rv, 1 / _WIDTH) / rv.shape[-1]
 
 
-def dirichlet(name: str, concentration: Array, dims: tuple[str, ...], subjects: int = 1) -> Array:
-    """Add a Dirichlet histogram to the current model, by way of a free `name_latent`.
-
-    The more `subjects` inform it, the narrower it gets, and the total must keep pace.
-    """
-    shape = 8.0 * max(8, subjects)
+def dirichlet(name: str, concentration: Array, dims: tuple[str, ...]) -> Array:
+    """Add a Dirichlet histogram to the current model, by way of a free `name_latent`."""
     z = pm.CustomDist(
         f"{name}_latent",
         concentration,
-        logp=functools.partial(_logp, shape),
-        random=functools.partial(_draw, shape),
+        logp=_logp,
+        random=_draw,
         support_point=_start,
         signature="(k)->(k)",
         class_name="DirichletLatent",

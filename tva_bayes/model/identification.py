@@ -11,6 +11,7 @@ import numpy as np
 
 from tva_bayes.data import exposure_levels
 from tva_bayes.model import equations
+from tva_bayes.model.capacities import cutpoints_of
 from tva_bayes.model.coordinates import Coordinates
 from tva_bayes.model.design import Design
 from tva_bayes.model.maths import NUMPY, Arrays
@@ -73,5 +74,5 @@ def _average_subjects(design: Design, raw: Arrays) -> Arrays:
     width = max(columns.stop for columns in design.deviation_columns.values())
     average = {"deviation": np.zeros((len(design.subjects), width))}
     if "m" in raw:
-        average["m_subject"] = np.repeat(raw["m"][:, None], len(design.subjects), axis=1)
+        average["cutpoints"] = cutpoints_of(raw["m"])
     return average

@@ -8,7 +8,8 @@ import xarray as xr
 
 from tva_bayes.data import exposure_levels
 from tva_bayes.errors import InputError
-from tva_bayes.model.capacities import CAPACITIES, HISTOGRAM_PRIOR
+from tva_bayes.model.capacities import CAPACITIES, HISTOGRAM_PRIOR, ORDINAL
+from tva_bayes.model.defaults import resolve
 from tva_bayes.model.parameters import Parameter, lognormal, normal
 from tva_bayes.model.places import Sharing
 from tva_bayes.model.priors import Prior
@@ -19,8 +20,12 @@ from tva_bayes.race.rows import Floats
 ONE_EXPOSURE = 100.0
 """What a subject's only exposure counts as, from t0 on, so that C stands for effectiveness."""
 
-# A population's mean histogram has many people behind it, and is less sparse than theirs.
-_MEAN_HISTOGRAM_PRIOR = Prior("dirichlet", (6.0,))
+# A cell that is all but empty puts its cutpoints far out, so a group's prior is less sparse.
+_TYPICAL_HISTOGRAM_PRIOR = Prior("dirichlet", (6.0,))
+_LEAST_TYPICAL_CONCENTRATION = 0.3
+# One subject's prior rules out more, but a population on the log scale would not. A threshold that
+# varied by 100 ms could then stand in for lapses, and give the posterior a second peak.
+_LARGEST_POOLED_SIGMA0 = 50.0
 
 
 def has_one_exposure(exposure: Floats) -> bool:
@@ -32,13 +37,19 @@ def has_one_exposure(exposure: Floats) -> bool:
 
 
 class Inventory:
-    """`parameters` are estimated and `fixed` are not. `notes` tell what the design left out."""
+    """`parameters` are estimated and `fixed` are not. `notes` tell what the design left out.
+
+    `stated` is the model as given, and `model` has the choices that it left to the trials.
+    """
 
     def __init__(self, model: Model, trials: xr.Dataset, *, group: bool) -> None:
-        self.model, self.group = model, group
+        self.stated, self.group = model, group
+        model, self.notes = resolve(model, trials, group=group)
+        self.model = model
         self.capacity, self.threshold = CAPACITIES[model.capacity], THRESHOLDS[model.threshold]
         self.formulas = model.formula_by_parameter()
-        self.notes: list[str] = []
+        if group and model.capacity == "free" and "m" not in model.fixed:
+            self.capacity = ORDINAL
         target, distractor = trials["target"].values, trials["distractor"].values
         shown = target | distractor
         largest = int(shown.sum(axis=1).max(initial=1)) if len(shown) else shown.shape[1]
@@ -69,6 +80,10 @@ class Inventory:
         self._note_missing()
         if self.own_exposure and self.threshold.location:
             self.fixed[self.threshold.location.name] = np.zeros(1)
+
+    @property
+    def is_ordinal(self) -> bool:
+        return self.capacity is ORDINAL
 
     def _own_exposures(self, trials: xr.Dataset) -> dict[str, float]:
         """Each subject's exposure, if one each is all there is and t0 is unknown."""
@@ -101,27 +116,24 @@ class Inventory:
             )
         if model.guessing:
             labels = (*map(str, range(self.most_targets)), "all")
-            found.append(
-                Parameter("guess", lognormal(0.2, 1.5), 0, labels=labels, scale=1, attainable=True)
-            )
+            guess = Parameter("guess", lognormal(0.2, 1.5), 0, labels=labels, attainable=True)
+            # People differ in how much they guess blindly, and in how much they add to a report.
+            found.append(replace(guess, scale=1, deviation_of=(0, *[1] * self.most_targets)))
         if not trials["masked"].values.all() and not self.own_exposure:
             found.append(Parameter("persistence", lognormal(100, 0.8), 0, attainable=True))
-        found += [
-            parameter
-            for parameter in reversed(self.threshold.parameters)
-            if not (self.own_exposure and parameter is self.threshold.location)
-        ]
+        for parameter in reversed(self.threshold.parameters):
+            is_left_to_us = parameter.name not in (*model.priors, *model.bounds, *model.fixed)
+            if self.group and parameter.name == "sigma0" and is_left_to_us:
+                found.append(replace(parameter, upper=_LARGEST_POOLED_SIGMA0))
+            elif not (self.own_exposure and parameter is self.threshold.location):
+                found.append(parameter)
         if self.max_k > self.capacity.lowest:
-            default = (
-                _MEAN_HISTOGRAM_PRIOR
-                if self.group and model.capacity == "free"
-                else HISTOGRAM_PRIOR
-            )
+            default = _typical_prior(self.max_k) if self.is_ordinal else HISTOGRAM_PRIOR
             histogram = Prior.parse(model.priors["m"]) if "m" in model.priors else default
             for parameter in self.capacity.parameters(self.max_k, histogram):
                 if model.lapses and parameter.key in ("K", "m"):
                     parameter = replace(parameter, variable=f"{parameter.name}_attentive")
-                if not parameter.is_tilt or "K" in self.formulas:
+                if not parameter.is_offset or self.is_ordinal or "K" in self.formulas:
                     found.append(parameter)
         return found
 
@@ -169,6 +181,11 @@ class Inventory:
                 "With one exposure, C cannot be told apart from t0. The results give their product "
                 "instead: the sensory effectiveness, C × (exposure − t0)."
             )
+
+
+def _typical_prior(max_k: int) -> Prior:
+    concentrations = _TYPICAL_HISTOGRAM_PRIOR.concentrations(max_k)
+    return Prior("dirichlet", tuple(concentrations.clip(_LEAST_TYPICAL_CONCENTRATION).tolist()))
 
 
 def _customise(parameter: Parameter, model: Model) -> Parameter:

@@ -24,8 +24,6 @@ class Maths(NamedTuple):
     where: Callable[[Array, Array, Array], Array]
     softmax: Callable[[Array], Array]
     """Over the last axis."""
-    sum_by: Callable[[Array, Array, Array], Array]
-    """Adds up the entries of a vector that share an index, into a vector of the given length."""
 
 
 NUMPY = Maths(
@@ -37,7 +35,6 @@ NUMPY = Maths(
     np.maximum,
     np.where,
     lambda x: special.softmax(x, axis=-1),
-    lambda x, index, length: np.bincount(index, x, length),
 )
 
 
@@ -53,5 +50,4 @@ def tensor_maths() -> Maths:
         pt.maximum,
         pt.where,
         lambda x: pt.special.softmax(x, axis=-1),
-        lambda x, index, length: pt.zeros(length)[index].inc(x),
     )

@@ -9,9 +9,9 @@ import numpy as np
 from tva_bayes.data.values import Places
 from tva_bayes.model import equations
 from tva_bayes.model.design import Design
-from tva_bayes.model.guessing import stored_subsets, with_guesses
+from tva_bayes.model.guessing import luck, luck_data, lucky_hits
 from tva_bayes.model.maths import Array, Arrays, Maths
-from tva_bayes.race.rows import Rows, arrange, roles_of
+from tva_bayes.race.rows import Floats, Rows, arrange, distinct_rows, roles_of
 from tva_bayes.race.thresholds import family_code
 
 ROW_KEYS = tuple(f"rows_{field}" for field in Rows._fields)
@@ -41,13 +41,14 @@ def edges(design: Design) -> dict[str, Edge]:
 
 
 def sampled_edges(design: Design) -> dict[str, Edge]:
-    """`edges` that shape one subject's coordinates: also a Gaussian t0's, which sigma0 blurs."""
+    """`edges` that shape one subject's coordinates: also t0's where sigma0 or guessing blurs it."""
     if design.group:
         return {}
     t0 = design.parameters.get("t0")
-    is_blurred = t0 and t0.link_name == "identity" and "sigma0" in design.parameters
-    blurred = {"t0": Edge("t0", +1, 0.0)} if is_blurred and not design.model.guessing else {}
-    return edges(design) | blurred
+    is_blurred = "sigma0" in design.parameters or design.model.guessing
+    if t0 and t0.link_name == "identity" and is_blurred:
+        return edges(design) | {"t0": Edge("t0", +1, 0.0)}
+    return edges(design)
 
 
 def _sharp_location(design: Design) -> str:
@@ -72,32 +73,45 @@ def observe(design: Design) -> Arrays:
     """Every array that the likelihood of the design's own trials needs."""
     tables = design.own_tables
     data, reported = dict(tables.data), design.trials["reported"].values
-    trial = np.arange(len(reported))
+    score, index, sizes = reported.sum(axis=1), tables.index, (*tables.lengths, design.max_k + 1)
     if design.model.guessing:
-        trial, reported, terms = stored_subsets(design, data)
-        if "guess_cell" in data:  # The terms index the cells themselves.
+        first_luck, more = luck_data(design, data)
+        if "guess_cell" in data:  # The luck indexes the cells itself.
             data["guess_cell"] = np.arange(data["guess_cell"].max(initial=0) + 1)
-        data |= terms
+        data |= more
+        index, sizes = np.column_stack([index, first_luck]), (*sizes, len(data["luck_label"]))
     else:
-        score = reported.sum(axis=1)
         _refuse_impossible(design, score, tables.exposure)
-        for name, edge in (edges(design) | sampled_edges(design)).items():
-            if edge.side > 0:
-                far = tables.exposure.max(initial=0) + _NO_LIMIT
-                data[f"{name}_limit"] = np.full(tables.lengths[2], far)
-                np.minimum.at(
-                    data[f"{name}_limit"], tables.index[score > 0, 2], tables.exposure[score > 0]
-                )
-            else:
-                data[f"{name}_limit"] = np.zeros(tables.lengths[1])
-                np.maximum.at(data[f"{name}_limit"], tables.index[:, 1], score - 1.0)
+    for name, edge in (edges(design) | sampled_edges(design)).items():
+        if edge.side > 0:
+            data[f"{name}_limit"] = _shortest_seen(design, score)
+        else:
+            data[f"{name}_limit"] = np.zeros(tables.lengths[1])
+            np.maximum.at(data[f"{name}_limit"], tables.index[:, 1], score - 1.0)
 
-    distractor = tables.distractor[trial]
-    roles = roles_of(tables.target[trial] | distractor, distractor, reported)
-    sizes = (*tables.lengths, design.max_k + 1)
-    rows = arrange(roles, tables.index[trial], tables.exposure[trial], sizes)
+    roles = roles_of(tables.target | tables.distractor, tables.distractor, reported)
+    rows = arrange(roles, index, tables.exposure, sizes)
     by_trial = {"trial_row": tables.index, "exposure": tables.exposure}
     return data | by_trial | dict(zip(ROW_KEYS, rows, strict=True))
+
+
+def _shortest_seen(design: Design, score: Array) -> Floats:
+    """For each threshold, the shortest exposure with a hit, or with more than luck explains."""
+    tables, seen = design.own_tables, score > 0
+    row = tables.index[:, 2]
+    if design.model.guessing:
+        first, level = distinct_rows(np.column_stack([row, tables.exposure]))
+        start = np.searchsorted(row[first], row[first])
+
+        def so_far(values: Array) -> Floats:
+            totals = np.append(0, np.bincount(level, values).cumsum())
+            return np.asarray(totals[1:] - totals[start])
+
+        lucky = so_far(lucky_hits(design))
+        seen &= (so_far(score) > lucky + 3 * np.sqrt(lucky))[level]
+    shortest = np.full(tables.lengths[2], tables.exposure.max(initial=0) + _NO_LIMIT)
+    np.minimum.at(shortest, row[seen], tables.exposure[seen])
+    return shortest
 
 
 def _refuse_impossible(design: Design, score: Array, exposure: Array) -> None:
@@ -133,7 +147,5 @@ def trial_logp(
     values = equations.parameter_values(design, raw, data, maths)
     race = equations.race(design, values, data, maths)
     family = family_code(design.threshold.distribution)
-    logp = kernel(family, *race, *(data[key] for key in ROW_KEYS))[0]
-    if design.model.guessing:
-        logp = with_guesses(design, logp, values["guess"], data, maths)
-    return logp, race
+    rows = (data[key] for key in ROW_KEYS)
+    return kernel(family, *race, luck(values, data, maths), *rows)[0], race

@@ -29,6 +29,10 @@ class Parameter:
     """Whether a maximum-likelihood estimate can lie on a bound, as sigma0 = 0 does."""
     variable: str = ""
     """Its name in the PyMC model, where `name` is taken by a quantity that follows from it."""
+    is_offset: bool = False
+    """Whether it is nothing but effects and deviations, with no value of its own."""
+    deviation_of: tuple[int, ...] = ()
+    """Which of a subject's deviations each label has, if they do not have one each."""
 
     @property
     def key(self) -> str:
@@ -39,12 +43,17 @@ class Parameter:
         return max(1, len(self.labels))
 
     @property
+    def deviations(self) -> int:
+        """How many a subject has, for each effect that differs between subjects."""
+        return max(self.deviation_of) + 1 if self.deviation_of else self.size
+
+    @property
     def is_histogram(self) -> bool:
         return self.prior.family == "dirichlet"
 
     @property
     def is_tilt(self) -> bool:
-        """Whether it is nothing but effects on a free histogram, with no value of its own."""
+        """Whether it is the offset that formulas give one subject's histogram, or a fixed one."""
         return self.variable == "K_tilt"
 
     @property

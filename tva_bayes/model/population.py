@@ -1,4 +1,4 @@
-"""Partial pooling in PyMC: Gaussian deviations, and a Dirichlet for free histograms.
+"""Partial pooling in PyMC: each subject's Gaussian deviations from the population.
 
 The sampler does not move the deviations themselves. If a subject's trials said no more than
 exp(pull·θ − precision·θ²/2) about a coefficient θ, its posterior given the population would be
@@ -13,8 +13,6 @@ import pytensor.tensor as pt
 
 from tva_bayes.model import equations, pooling
 from tva_bayes.model.design import Design
-from tva_bayes.model.draws import concentration
-from tva_bayes.model.histograms import dirichlet
 from tva_bayes.model.maths import Array, Arrays, tensor_maths
 from tva_bayes.model.observations import edges, limit
 from tva_bayes.model.random_variables import add_bounded, label_dims
@@ -23,23 +21,13 @@ _MATHS = tensor_maths()
 
 
 def add_population(design: Design, raw: Arrays, data: Arrays) -> None:
-    """Add `deviation` and, for a free histogram, `m_subject` to the current model."""
+    """Add `deviation` to the current model. Its coordinates are the model's last."""
     pm.modelcontext(None).add_coord("subject", design.subjects)
-    if "m" in design.parameters:
-        histogram = design.parameters["m"]
-        kappa = add_bounded(pooling.kappa_parameter(design))
-        dims = ("subject", *label_dims(histogram.key, histogram.labels))
-        dirichlet("m_subject", concentration(raw | {"kappa": kappa}), dims)
-
-    names = [
-        f"{pooling.effect_label(effect)}{f' [{label}]' * bool(label)}"
-        for effect in design.effects
-        for label in design.parameters[effect.parameter].labels or [""]
-    ]
+    sd, coupling, depth = _covariance(design)
+    names = pooling.deviation_names(design)
     dims = ("subject", *label_dims("deviation", names))
     latent = pm.Normal("deviation_latent", dims=dims, shape=(len(design.subjects), len(names)))
-    sd, coupling, depth = _covariance(design)
-    coefficients = pt.concatenate(pooling.population_coefficients(design, raw, _MATHS))
+    coefficients = pt.concatenate(pooling.population_coefficients(design, raw, data, _MATHS))
     mean = pt.tensordot(data["absorbed"], coefficients, axes=1)
 
     # Each effect is conditional on the earlier ones in its block. A round settles one more.

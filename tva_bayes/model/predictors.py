@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from tva_bayes.errors import InputError
-from tva_bayes.model.formulas import Formula, Terms, refuse_redundancy, spread_of
+from tva_bayes.model.coding import Coding
+from tva_bayes.model.formulas import Formula, Terms, refuse_redundancy
 from tva_bayes.model.maths import Arrays
 from tva_bayes.model.parameters import Parameter
 from tva_bayes.race.rows import Floats, Integers, distinct_rows
@@ -30,6 +32,9 @@ class Predictor:
 
     The columns x are centred, so the base is the value for the average trial. In a group every
     parameter has a random intercept, whatever its formula says. A free histogram is K's.
+
+    `contrasts` name the columns x. `to_reference` turns their coefficients into the effects that
+    are reported, which `names` name.
     """
 
     def __init__(
@@ -43,15 +48,19 @@ class Predictor:
     ) -> None:
         self.parameter, self.group = parameter, group
         self.fixed = Terms(formula.fixed, frame, reference) if formula else None
-        self.random: list[Terms] = []
+        self.random: list[Coding] = []
         self.names = self.fixed.names if self.fixed else []
-        self.centre = self.step = np.empty(0)
+        self.contrasts: list[str] = []
+        self.centre = self.step = self.at_reference = np.empty(0)
+        self.to_reference = np.eye(0)
         if formula and self.fixed:
             if not self.fixed.has_intercept:
                 raise InputError(f"Take the 0 or -1 out of {formula.text!r}: the intercept stays.")
-            x = self.fixed.evaluate(frame)
-            refuse_redundancy(x, self.names, formula.text)
-            self.centre, self.step = x.mean(axis=0), spread_of(x)
+            refuse_redundancy(self.fixed.evaluate(frame), self.names, formula.text)
+            self._coding = coding = Coding(self.fixed, frame, balanced=group)
+            self.centre, self.step = coding.evaluate(frame).mean(axis=0), coding.step
+            self.contrasts, self.to_reference = coding.names, coding.to_reference
+            self.at_reference = coding.at_reference - self.centre
         self.effects = self._read_effects(formula, frame, reference) if group else []
 
     def _read_effects(
@@ -70,16 +79,17 @@ class Predictor:
                     f"{terms.names[column]} does not vary within any subject, so it cannot be in "
                     f"a random term for {name}."
                 )
+            refuse_redundancy(z, terms.names, formula.text if formula else "")
+            self.random.append(coding := Coding(terms, frame, balanced=True))
             slopes += [
-                Effect(name, t, block, s) for t, s in zip(terms.names, spread_of(z), strict=True)
+                Effect(name, t, block, s) for t, s in zip(coding.names, coding.step, strict=True)
             ]
-            self.random.append(terms)
         effects = [
             Effect(name, INTERCEPT, intercept_block, 1.0)
         ] * self.has_random_intercept + slopes
         if formula and slopes:
             z = self._z(frame)[:, self.has_random_intercept :]
-            refuse_redundancy(z, [effect.term for effect in slopes], formula.text)
+            refuse_redundancy(z, self.varying_terms[self.has_random_intercept :], formula.text)
         if self.parameter.size > 1:  # One spread serves all labels, and they are independent.
             if any(effect.block and "#" not in effect.block for effect in effects):
                 raise InputError(f"{name} has several values, so it cannot be in a named block.")
@@ -96,20 +106,38 @@ class Predictor:
 
     @property
     def terms(self) -> list[Terms]:
-        return [terms for terms in (self.fixed, *self.random) if terms]
+        return [terms for terms in (self.fixed, *(c.terms for c in self.random)) if terms]
+
+    @property
+    def unit_effects(self) -> Floats:
+        """The coefficients, in steps, that make every reported effect one step."""
+        return np.asarray(self.step * np.linalg.solve(self.to_reference, 1 / self.step))
+
+    @property
+    def varying_terms(self) -> list[str]:
+        """What `effects` are reported as: a person's average, and differences from a reference."""
+        slopes = [name for coding in self.random for name in coding.terms.names]
+        return [INTERCEPT, *slopes] if self.has_random_intercept else slopes
+
+    @property
+    def to_varying_terms(self) -> Floats:
+        intercept = np.eye(int(self.has_random_intercept))
+        return np.asarray(block_diag(intercept, *(coding.to_reference for coding in self.random)))
 
     def x(self, frame: pd.DataFrame) -> Floats:
-        return self.fixed.evaluate(frame) - self.centre if self.fixed else np.empty((len(frame), 0))
+        if not self.fixed:
+            return np.empty((len(frame), 0))
+        return self._coding.evaluate(frame) - self.centre
 
     def _z(self, frame: pd.DataFrame) -> Floats:
         intercept = np.ones((len(frame), int(self.has_random_intercept)))
-        return np.hstack([intercept, *(terms.evaluate(frame) for terms in self.random)])
+        return np.hstack([intercept, *(coding.evaluate(frame) for coding in self.random)])
 
     def cells(self, frame: pd.DataFrame, subject: Integers) -> Arrays:
         """The distinct predictor values among the rows of `frame`, and each row's among them."""
         name = self.parameter.name
         if not self.names and not self.has_slopes:
-            return {f"{name}_cell": subject} if self.group and not self.parameter.is_tilt else {}
+            return {f"{name}_cell": subject} if self.has_random_intercept else {}
         x, z = self.x(frame), self._z(frame)
         first, cell = distinct_rows(np.column_stack([subject, x, z]))
         arrays: Arrays = {f"{name}_cell": cell}

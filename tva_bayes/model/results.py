@@ -30,7 +30,9 @@ def label_names(parameter: Parameter) -> list[str]:
 def effect_columns(design: Design, raw: Arrays) -> Arrays:
     """Each fixed effect on its link scale, named like `C ~ group[patient]`. The last axis is 1."""
     return {
-        f"{label} ~ {term}": raw[f"{name}_effect"][..., row, column, None]
+        f"{label} ~ {term}": (predictor.to_reference[row] @ raw[f"{name}_effect"])[
+            ..., column, None
+        ]
         for name, predictor in design.predictors.items()
         for row, term in enumerate(predictor.names)
         for column, label in enumerate(label_names(predictor.parameter))

@@ -22,6 +22,8 @@ from tva_bayes.model.thresholds import THRESHOLDS
 from tva_bayes.race.displays import MOST_ITEMS
 
 METHODS = ("nuts", "ml")
+OPTIONAL = {"lapse": "lapses", "guess": "guessing"}
+"""The parameters that the trials decide on unless the model does, and the option for each."""
 _PRIOR_PARTS = ("effect", "spread")
 _CHOICES = {
     "capacity": tuple(CAPACITIES),
@@ -35,7 +37,8 @@ _CHOICES = {
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
-    """A TVA model. The defaults are those of Dyrholm et al. (2011), with both generalizations.
+    """A TVA model. By default K and t0 vary between trials, as in Dyrholm et al. (2011), and
+    people may lapse and guess.
 
     Parameters
     ----------
@@ -50,11 +53,12 @@ class Model:
     regions
         Positions by name, such as ``{"left": [1, 2, 3], "right": [4, 5, 6]}``.
     lapses
-        Whether K is 0 on some trials. By default only in group fits: see `for_group`.
+        Whether K is 0 on some trials. By default, wherever the displays can reveal it.
     max_k
         An upper bound on K. The largest display is one too.
     guessing
-        Whether letters are also guessed, from an `alphabet` of that many.
+        Whether letters are also guessed, from an `alphabet` of that many. By default, wherever
+        the responses are letters, and from the letters that the displays use.
     priors, fixed, bounds
         By parameter: ``{"C": "lognormal(50, 1)"}``, ``{"t0": 0}``, ``{"t0": (0, math.inf)}``.
     formulas
@@ -75,7 +79,7 @@ class Model:
     regions: Mapping[str, Sequence[int]] = field(default_factory=dict)
     lapses: bool | None = None
     max_k: int | None = None
-    guessing: bool = False
+    guessing: bool | None = None
     alphabet: int | None = None
     priors: Mapping[str, str] = field(default_factory=dict)
     fixed: Mapping[str, float | Sequence[float]] = field(default_factory=dict)
@@ -110,12 +114,11 @@ class Model:
             object.__setattr__(self, option, value)
         if "region" in (self.weights, self.speed, self.selectivity) and not self.regions:
             raise InputError("Name the regions, such as left = [1, 2, 3] and right = [4, 5, 6].")
-        if self.guessing and self.alphabet is None:
-            raise InputError("Guessing needs the alphabet: the number of letters that can appear.")
         self._check_names()
 
     def _check_names(self) -> None:
-        valid = self.parameter_names
+        undecided = [name for name, option in OPTIONAL.items() if getattr(self, option) is None]
+        valid = [*self.parameter_names, *undecided]
         if self.capacity != "traditional" and "K" in (*self.fixed, *self.bounds, *self.priors):
             raise InputError(
                 f"With {self.capacity} capacity, K is not one number. Limit it with max_k, or "
@@ -126,7 +129,14 @@ class Model:
                 raise unknown("parameter", name, valid)
         for name in {"w", "m"} & set(self.bounds):
             raise InputError(f"{name} can be fixed, but has no single range to bound.")
-        priors = [*valid, "m", "kappa", *(f"{n}.{part}" for n in valid for part in _PRIOR_PARTS)]
+        priors = [*valid, "m", *(f"{n}.{part}" for n in valid for part in _PRIOR_PARTS)]
+        if self.capacity == "free":
+            priors.append("K_width.spread")
+        if "kappa" in self.priors:
+            raise InputError(
+                "Group models no longer have kappa. Remove its prior: K.spread and K_width.spread "
+                "now say how much people's histograms differ."
+            )
         for name, text in self.priors.items():
             if name not in priors:
                 raise unknown("prior on", name, dict.fromkeys(priors))
@@ -146,7 +156,7 @@ class Model:
 
     @property
     def parameter_names(self) -> list[str]:
-        """Every parameter that it can have. A design may leave some out."""
+        """Its parameters. A design may leave some out, and may add `lapse` and `guess`."""
         capacity = CAPACITIES[self.capacity].names
         threshold = [parameter.name for parameter in THRESHOLDS[self.threshold].parameters]
         optional = {"w": self.weights != "equal", "lapse": self.lapses, "guess": self.guessing}
@@ -163,16 +173,17 @@ class Model:
                     raise InputError(f"{name} has two formulas. Join them into one.")
         return formulas
 
-    def for_group(self, trials: xr.Dataset) -> Self:
-        """With lapses, unless it says otherwise or displays are too small to reveal them.
+    def wants(self, name: str) -> bool | None:
+        """Whether it has `lapse` or `guess`: as its option says, or because it speaks of it."""
+        if (stated := getattr(self, OPTIONAL[name])) is not None:
+            return bool(stated)
+        named = [*self.fixed, *self.bounds, *self.priors, *self.formula_by_parameter()]
+        return True if any(each.partition(".")[0] == name for each in named) else None
 
-        Without lapses, a few empty reports after long exposures can halve a subject's C. One
-        subject cannot show how common they are, but a group can.
-        """
-        if self.lapses is not None:
-            return self
-        revealing = trials["target"].values.sum(axis=1).max(initial=0) >= 3
-        return self.replace(lapses=bool(revealing and CAPACITIES[self.capacity].lowest))
+    def as_in_the_paper(self, *, group: bool = False) -> Self:
+        """Without the guessing, and outside a group the lapses, that it does not ask for."""
+        lapses = self.lapses if group else bool(self.wants("lapse"))
+        return self.replace(lapses=lapses, guessing=bool(self.wants("guess")))
 
     def variant(self, *, capacity: str, threshold: str) -> Self:
         """This model with other families, less whatever it says of parameters that they lack."""
@@ -289,7 +300,7 @@ def _whole(name: str, value: Any, lowest: int, highest: int) -> int | None:
 
 
 def _positions(region: str, values: Any) -> tuple[int | None, ...]:
-    if not region.replace("_", "").isalnum() or region in ("sd", "lower", "upper"):
+    if not region.replace("_", "").isalnum() or region in ("sd", "lower", "upper", "mark"):
         raise InputError(f"Give the region {region!r} a name of letters and digits, such as left.")
     positions = {_whole(f"A position in region {region}", v, 1, 1000) for v in _listed(values)}
     return tuple(sorted(filter(None, positions)))

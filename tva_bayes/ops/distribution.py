@@ -12,6 +12,7 @@ from pytensor.link.numba.dispatch.basic import numba_njit
 from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from pytensor.tensor.random.op import RandomVariable
 
+from tva_bayes.errors import InputError
 from tva_bayes.ops.graphs import Tensor, as_flags, report_logp
 from tva_bayes.ops.kernels import DIGEST
 from tva_bayes.race.displays import M_TOLERANCE
@@ -27,9 +28,12 @@ class TVAReportRV(RandomVariable):  # type: ignore[misc]
     dtype = "int64"
     _print_name = ("TVAReport", "\\operatorname{TVAReport}")
 
+    guesses = False
+    """Whether an eighth input has the chance of a lucky hit, by the number of targets stored."""
+
     def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> Any:
-        rates, distractor, exposure, m, mu0, sigma0, family, *_, size = arguments
-        return simulate_reports(
+        rates, distractor, exposure, m, mu0, sigma0, family, *more, size = arguments
+        reported = simulate_reports(
             rates=rates,
             distractor=distractor,
             exposure=exposure if size is None else np.broadcast_to(exposure, size),
@@ -38,11 +42,16 @@ class TVAReportRV(RandomVariable):  # type: ignore[misc]
             sigma0=sigma0,
             threshold=list(FAMILIES)[np.ravel(family)[0]],
             seed=rng,
-        ).astype(self.dtype)
+        )
+        if self.guesses:
+            chances = np.broadcast_to(more[0], (*reported.shape[:-1], more[0].shape[-1]))
+            chance = np.take_along_axis(chances, reported.sum(axis=-1, keepdims=True), axis=-1)
+            reported |= (rng.random(reported.shape) < chance) & (rates > 0) & (distractor == 0)
+        return reported.astype(self.dtype)
 
 
 @numba_core_rv_funcify.register(TVAReportRV)  # type: ignore[untyped-decorator]
-def _compile_draw(_op: TVAReportRV, _node: Any) -> tuple[Any, int]:
+def _compile_draw(op: TVAReportRV, _node: Any) -> tuple[Any, int]:
     def draw(rng: np.random.Generator, *given: Any) -> Any:
         rates, distractor, exposure, m, mu0, sigma0, family = given[:7]
         if not (rates.min() >= 0 and m.min() >= 0 and sigma0 >= 0 and np.isfinite(exposure - mu0)):
@@ -55,7 +64,17 @@ def _compile_draw(_op: TVAReportRV, _node: Any) -> tuple[Any, int]:
         run_trial(rng, rates, distractor, exposure, m, mu0, sigma0, family, reported)
         return reported
 
-    return numba_njit(draw), int(DIGEST, 16)
+    race = numba_njit(draw)
+
+    def draw_with_guesses(rng: np.random.Generator, *given: Any) -> Any:
+        reported = race(rng, *given)
+        rates, distractor, chance = given[0], given[1], given[7][reported.sum()]
+        for item in range(len(rates)):
+            if rates[item] > 0 and not distractor[item] and rng.random() < chance:
+                reported[item] = 1
+        return reported
+
+    return numba_njit(draw_with_guesses) if op.guesses else race, int(DIGEST, 16) + op.guesses
 
 
 class TVAReport(pm.Discrete):  # type: ignore[misc]
@@ -127,10 +146,26 @@ class ObservedReports(TVAReport):
     rv_op = _ObservedReportsRV()
 
 
+class _GuessedReportsRV(_ObservedReportsRV):
+    signature = "(n),(n),(),(k),(),(),(),(s),(n),()->(n)"
+    guesses = True
+
+
+class GuessedReports(TVAReport):
+    """`ObservedReports` with lucky hits: `known` begins with their chance, by targets stored."""
+
+    rv_op = _GuessedReportsRV()
+
+
 @_logprob.register(_ObservedReportsRV)  # type: ignore[untyped-decorator]
-def _observed_logp(_op: Any, values: Any, _rng: Any, _size: Any, *inputs: Any, **_: Any) -> Tensor:
+def _observed_logp(op: Any, values: Any, _rng: Any, _size: Any, *inputs: Any, **_: Any) -> Tensor:
     (value,), (*parameters, reports, known_logp) = values, inputs
     is_constant = isinstance(value, Constant) and isinstance(reports, Constant)
     if is_constant and np.array_equal(value.data, reports.data):
         return known_logp
+    if op.guesses:
+        raise InputError(
+            "With guessing, a report's probability depends on its wrong letters too. For other "
+            "reports, give to_pymc the trials that hold them."
+        )
     return TVAReport.logp(value, *parameters)

@@ -61,7 +61,7 @@ def report_logp(
         pt.stack([rates.shape[0], m.shape[0], lag.shape[0], m.shape[1]]),
     )
     family = family_code(threshold) if isinstance(threshold, str) else threshold.ravel()
-    logp, _ = ReportLogp()(family, rates, m, lag, sigma0.ravel(), *rows)
+    logp, _ = ReportLogp()(family, rates, m, lag, sigma0.ravel(), np.empty(0), *rows)
     return logp.reshape(role_row.shape)
 
 

@@ -51,41 +51,42 @@ class BatchRows(KernelOp):
 
 
 class ReportLogp(KernelOp):
-    """([family], rates, m, mu0, spread, *rows) → each trial's log-probability, and derivatives.
+    """([family], rates, m, mu0, spread, luck, *rows) → each trial's logp, and derivatives.
 
-    The four tables are differentiable, once.
+    The five tables are differentiable, once.
     """
 
     kernel = log_likelihood
     output_types = (("float64", 1), ("float64", 3))
 
     def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
-        return [shapes[8], shapes[6]]
+        return [shapes[9], shapes[7]]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[1 <= position <= 4] * 2 for position in range(len(node.inputs))]
+        return [[1 <= position <= 5] * 2 for position in range(len(node.inputs))]
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
-        _, rates, m, mu0, _, _, source, _, slot, _ = inputs
+        _, rates, m, mu0, _, _, counts, source, _, slot, sizes = inputs
         if isinstance(cotangents[1].type, DisconnectedType):
-            tables = ReportGradient()(cotangents[0], outputs[1], rates, m, mu0, source, slot)
+            rows = counts, source, slot, sizes
+            tables = ReportGradient()(cotangents[0], outputs[1], rates, m, mu0, *rows)
         else:
-            tables = [grad_not_implemented(self, i, inputs[i]) for i in range(1, 5)]
-        return [DisconnectedType()(), *tables, *(DisconnectedType()() for _ in inputs[5:])]
+            tables = [grad_not_implemented(self, i, inputs[i]) for i in range(1, 6)]
+        return [DisconnectedType()(), *tables, *(DisconnectedType()() for _ in inputs[6:])]
 
 
 class ReportGradient(KernelOp):
     """Combines `ReportLogp`'s derivatives into the gradient of a weighted sum over trials."""
 
     kernel = pull_back
-    output_types = (("float64", 2), ("float64", 2), ("float64", 1), ("float64", 1))
+    output_types = (*[("float64", 2)] * 2, *[("float64", 1)] * 3)
 
     def make_node(self, *inputs: Any) -> Apply:
         tensors = super().make_node(*inputs).inputs
-        return Apply(self, tensors, [tensors[i].type() for i in (2, 3, 4, 4)])
+        return Apply(self, tensors, [*(tensors[i].type() for i in (2, 3, 4, 4)), pt.dvector()])
 
     def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
-        return [shapes[i] for i in (2, 3, 4, 4)]
+        return [*(shapes[i] for i in (2, 3, 4, 4)), (node.inputs[-1][3],)]
 
 
 def _contiguous(arrays: Any) -> Any:

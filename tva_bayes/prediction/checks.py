@@ -15,13 +15,12 @@ from tva_bayes.data.values import Flags
 from tva_bayes.inference.estimates import INTERVAL
 from tva_bayes.inference.fitting import check_seed
 from tva_bayes.model.design import MOST_TRIALS, Design
-from tva_bayes.model.draws import batches, count_draws
+from tva_bayes.model.draws import batches, count_draws, prior_raw
 from tva_bayes.model.scores import displays
 from tva_bayes.model.specification import Model
 from tva_bayes.prediction.observers import Observer, observers
 from tva_bayes.prediction.paradigms import DesignLike, as_trials, check_count
 from tva_bayes.prediction.predictions import MOST_DRAWS
-from tva_bayes.prediction.priors import prior_raw
 from tva_bayes.prediction.simulation import run_races
 from tva_bayes.race.rows import Floats, Integers
 

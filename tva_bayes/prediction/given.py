@@ -17,6 +17,7 @@ from tva_bayes.model.inventory import ONE_EXPOSURE
 from tva_bayes.model.maths import NUMPY, Arrays
 from tva_bayes.model.parameters import Parameter
 from tva_bayes.model.specification import Model
+from tva_bayes.prediction.letters import USUAL_ALPHABET
 from tva_bayes.race.rows import Floats
 
 type Numbers = dict[str, float]
@@ -25,7 +26,7 @@ SHAPES = [n for family in CAPACITIES.values() for n in family.names if n not in 
 _SINGLE = ["K", "K_attentive", "t0", "mu0", "sigma0", "shift", "persistence", "lapse", "laterality"]
 _SINGLE += dict.fromkeys(SHAPES)
 _BY_PLACE = {"C": "speed", "effectiveness": "speed", "alpha": "selectivity", "w": "weights"}
-_SUMMARY = re.compile(r".*_(sd|lower|upper)|.* ~ .*")
+_SUMMARY = re.compile(r".*_(sd|lower|upper|mark)|.* ~ .*")
 _PARAMETER = re.compile(rf"{'|'.join(_SINGLE)}|m\d+|({'|'.join(_BY_PLACE)}|guess)(\d+|_\w+)?")
 _ROUNDING = 0.03  # What copying a table by hand, or averaging draws, can add.
 
@@ -78,10 +79,10 @@ class _TimedDesign(Design):
 
 
 def given_numbers(row: Mapping[str, Any], model: Model) -> Numbers:
-    """The parameters in a row that are not blank, and those that the model fixes."""
+    """A row's parameters and alphabet, unless blank, and the parameters that the model fixes."""
     found = {}
     for name, value in row.items():
-        if is_parameter(name) and not pd.isna(value) and value != "":
+        if (is_parameter(name) or name == "alphabet") and not pd.isna(value) and value != "":
             try:
                 found["t0" if name == "mu0" else name] = float(value)
             except ValueError:
@@ -122,13 +123,12 @@ def implied_model(given: Numbers, model: Model) -> Model:
         threshold = "shifted_exponential"
     elif "sigma0" not in given and (threshold == "gaussian" or _has(given, "effectiveness")):
         threshold = "constant"
-    guessing = model.guessing or _has(given, "guess")
-    if guessing and not model.alphabet:
-        raise InputError("Guessing needs a model with an alphabet: the number of possible letters.")
+    guessing = bool(model.guessing) or _has(given, "guess")
+    lapses = bool(model.lapses) or "lapse" in given or (capacity == "free" and "m0" in given)
     found = Model.from_dict(
         {"weights": "equal", "capacity": capacity, "threshold": threshold, "guessing": guessing}
-        | {"lapses": model.lapses or "lapse" in given or (capacity == "free" and "m0" in given)}
-        | {name: getattr(model, name) for name in ("regions", "max_k", "alphabet")}
+        | {"lapses": lapses, "regions": model.regions, "max_k": model.max_k}
+        | {"alphabet": model.alphabet or given.get("alphabet") or USUAL_ALPHABET}
         | options
     )
     for name in ("sigma0", "shift"):
@@ -154,6 +154,12 @@ def given_raw(design: Design, given: Numbers) -> Arrays:
             value = _histogram(given, design.max_k)
         elif name == "w":
             value = _weight_contrasts(design, given)
+        elif name == "guess" and (stored := [int(x) for x in _labels(given, name) if x != "all"]):
+            # Beyond the largest report that the values are for, the last one holds.
+            beyond = (f"guess{s}" for s in range(max(stored), design.most_targets))
+            value = _values(
+                dict.fromkeys(beyond, given[f"guess{max(stored)}"]) | given, parameter, name
+            )
         elif name == "C" and design.own_exposure:
             value = _values(given, parameter, "effectiveness") * (1000 / ONE_EXPOSURE)
         else:

@@ -40,8 +40,8 @@ def draw_population(
     sigma0: Spread = 8.0,
     alpha: Spread = (0.6, 0.25),
     persistence: Spread = (100.0, 30.0),
-    lapse: Spread = 0.05,
-    guess: Spread = (0.5, 0.3),
+    lapse: Spread | None = None,
+    guess: Spread | None = None,
     weight_spread: float = 0.3,
     locations: int = 6,
     **others: Spread,
@@ -51,10 +51,20 @@ def draw_population(
     Each parameter is one number for all, or (mean, sd) between people. K is normal, cut to
     [1, locations]; t0 is normal; the rest are log-normal. `K_within` is the sd of K between
     trials, as far as the range allows. `weight_spread` is the sd of log weights between positions.
+    People lapse or guess only if given a `lapse` or `guess`, or if `model` asks for them: those are
+    then 0.05 and (0.5, 0.3).
     `others`, such as ``laterality=(0.4, 0.05)`` or ``C_left=30``, are normal.
     """
     check_seed(seed)
     count, model = check_count("subjects", subjects, 1, MOST_SUBJECTS), model or Model()
+    for option, rate in ("lapses", lapse), ("guessing", guess):
+        if rate is not None and getattr(model, option) is False:
+            raise InputError(f"A rate is given for {option}, but the model has none.")
+    model = model.replace(
+        lapses=lapse is not None or model.wants("lapse"),
+        guessing=guess is not None or model.wants("guess"),
+    )
+    lapse, guess = 0.05 if lapse is None else lapse, (0.5, 0.3) if guess is None else guess
     locations = check_count("locations", locations, 1, MAX_ITEMS)
     for name, value in ("weight_spread", weight_spread), ("K_within", K_within):
         _mean_and_sd(name, (0, value))

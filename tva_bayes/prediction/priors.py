@@ -10,12 +10,11 @@ from tva_bayes.errors import InputError
 from tva_bayes.inference.fitting import check_seed
 from tva_bayes.model import pooling
 from tva_bayes.model.design import Design
-from tva_bayes.model.draws import new_subjects
+from tva_bayes.model.draws import new_subjects, prior_raw
 from tva_bayes.model.equations import parameter_value
 from tva_bayes.model.maths import NUMPY, Arrays
 from tva_bayes.model.results import effect_columns, unit_columns
 from tva_bayes.model.specification import Model
-from tva_bayes.model.variables import effect_prior
 from tva_bayes.prediction.paradigms import DesignLike, as_trials, check_count, first_subject
 from tva_bayes.prediction.people import MOST_SUBJECTS, subject_names
 from tva_bayes.race.rows import Floats
@@ -26,20 +25,6 @@ class GroupDraw(NamedTuple):
     """For `simulate`."""
     population: dict[str, Floats]
     """Named and shaped as one draw of a group fit's posterior: `C`, `C_spread`, `C_effect`, …"""
-
-
-def prior_raw(design: Design, count: int, rng: np.random.Generator) -> Arrays:
-    """Draws of the parameters and their fixed effects, on the first axis."""
-    raw = {}
-    for name, parameter in design.parameters.items():
-        predictor = design.predictors[name]
-        if not parameter.is_tilt:
-            raw[name] = parameter.draw_prior(rng, count)
-        if predictor.names:
-            mean, sd = effect_prior(design, name).arguments
-            steps = rng.normal(mean, sd, (count, len(predictor.names), parameter.size))
-            raw[f"{name}_effect"] = steps / predictor.step[:, None]
-    return raw
 
 
 def _generator(seed: int) -> np.random.Generator:
@@ -60,6 +45,8 @@ def _table(design: Design, raw: Arrays, count: int, more: Arrays) -> pd.DataFram
         columns["sigma0"] = parameter_value(design, "sigma0", raw, design.cells(units), NUMPY)[
             ..., 0
         ]
+    if design.model.guessing:
+        columns["alphabet"] = design.model.alphabet
     table = units.drop(columns=design.covariates).iloc[np.tile(np.arange(len(units)), count)]
     shape = count, len(units)
     values = {name: np.broadcast_to(column, shape).ravel() for name, column in columns.items()}
@@ -86,17 +73,16 @@ def draw_group_prior(trials: xr.Dataset, model: Model | None = None, *, seed: in
     design, rng = Design(model or Model(), trials, group=True), _generator(seed)
     raw, population = prior_raw(design, 1, rng), {}
     for name, parameter in design.parameters.items():
-        for key, variable in (name, parameter.key), (f"{name}_effect",) * 2:
-            if key in raw:
-                population[variable] = raw[key][0] if parameter.labels else raw[key][0, ..., 0]
+        drawn = {parameter.key: raw[name][0]} if name in raw else {}
+        if (key := f"{name}_effect") in raw:
+            drawn[key] = design.predictors[name].to_reference @ raw[key][0]
+        population |= {k: v if parameter.labels else v[..., 0] for k, v in drawn.items()}
     pooled = {
         variable: pooling.spread_parameter(design, name).draw_prior(rng, 1)
         for variable, name in pooling.spread_names(design).items()
     }
     for number, block in enumerate(pooling.correlated_blocks(design), 1):
         pooled[f"correlation{number}"] = _lkj(len(block), rng)[None]
-    if "m" in raw:
-        pooled["kappa"] = pooling.kappa_parameter(design).draw_prior(rng, 1)[0]
     people = _table(design, new_subjects(design, raw | pooled, len(design.subjects), rng), 1, {})
     return GroupDraw(people, population | {name: value[0] for name, value in pooled.items()})
 

@@ -39,7 +39,8 @@ def simulate(
     parameters
         Such as ``{"K": 3.2, "C": 50, "t0": 15, "alpha": 0.5}``; or a table with a row a subject,
         or subject and condition, whose other columns become covariates; or fits. Names are those
-        of `estimates.csv`. A posterior gives one random draw, and maximum likelihood its maximum.
+        of `estimates.csv`, and people lapse or guess only if given `lapse` or `guess`.
+        A posterior gives one random draw, and maximum likelihood its maximum.
     model
         What the names cannot say: regions, an alphabet, an exponential threshold, fixed values.
     """
@@ -88,7 +89,8 @@ def _respond(observer: Observer, rng: np.random.Generator) -> dict[str, Any]:
     (stored,), (chance,) = run_races(found, 1, rng)
     target = trials["target"].values
     shown = target | trials["distractor"].values
-    alphabet = alphabet_of(observer.design.model.alphabet or USUAL_ALPHABET)
+    size = observer.design.model.alphabet or observer.design.stated.alphabet
+    alphabet = alphabet_of(size or USUAL_ALPHABET)
     letter = deal(shown, len(alphabet), rng)
     said = rng.random((len(shown), len(alphabet))) < chance[:, None]
     said[np.nonzero(stored)[0], letter[stored]] = True

@@ -21,7 +21,7 @@ def _logp(family: Integers, displays: Displays, roles: NDArray[np.int8]) -> Floa
     count, capacities = displays.m.shape
     index = np.column_stack([np.arange(count)] * 3)
     rows = batch_rows(roles, index, displays.exposure, np.array([count, count, count, capacities]))
-    tables = displays.rates, displays.m, displays.mu0, displays.sigma0
+    tables = displays.rates, displays.m, displays.mu0, displays.sigma0, np.empty(0)
     logp: Floats = log_likelihood(family, *tables, *rows)[0]
     return np.minimum(logp, 0)  # Rounding can pass 0.
 

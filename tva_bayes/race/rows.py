@@ -23,14 +23,15 @@ class Rows(NamedTuple):
     """Distinct trials in batches of `WIDTH` that have as many hits and as many distractors.
 
     The kernels see all parameters as one vector: the table of rates, the table of m, mu0, the
-    spreads and a final 0 for empty places. `source` says where in it each input of a row lies.
+    spreads, the luck and a final 0 for empty places. `source` says where in it each input of a row
+    lies.
     """
 
     counts: Integers  # (batch, 3): hits, distractors, rows in use
     source: NDArray[np.uint32]  # (batch, input, lane)
     exposure: Floats  # (batch, lane)
     slot: Integers  # (trial,): batch·WIDTH + lane
-    sizes: Integers  # The number of parameters, and of capacities.
+    sizes: Integers  # The numbers of parameters, capacities, items in a row and values of luck.
 
 
 @entry_point(
@@ -44,16 +45,18 @@ def batch_rows(
     """The fields of `Rows`, keeping the trials' order within each shape.
 
     `index` has each trial's row in the tables of rates, m and thresholds. `table_sizes` has
-    the lengths of those three tables, then the number of capacities.
+    the lengths of those three tables, then the number of capacities. With guessing, `index` also
+    has the place of each trial's first value of luck, and `table_sizes` the number of values.
     """
     trials, locations = roles.shape
     capacities, shapes = table_sizes[3], MOST_ITEMS + 1
     first_m = table_sizes[0] * locations
     first_mu0 = first_m + table_sizes[1] * capacities
-    zero = first_mu0 + 2 * table_sizes[2]
+    first_luck, guessing = first_mu0 + 2 * table_sizes[2], index.shape[1] > 3
+    zero = first_luck + (table_sizes[4] if guessing else 0)
 
     slot, filled = np.zeros(trials, np.int64), np.zeros(shapes * shapes, np.int64)
-    items = batches = 0
+    items = batches = lucks = 0
     for trial in range(trials):
         shape = shown = 0
         for role in roles[trial]:
@@ -64,6 +67,7 @@ def batch_rows(
         batches += filled[shape] % WIDTH == 0
         filled[shape] += 1
         slot[trial], items = shape, max(items, shown)
+        lucks = max(lucks, shape // shapes + 1 if guessing else 0)
 
     counts = np.zeros((batches, 3), np.int64)
     batch = 0
@@ -74,7 +78,7 @@ def batch_rows(
             counts[batch, 2] = min(waiting, WIDTH)
             batch, waiting = batch + 1, waiting - WIDTH
 
-    source = np.empty((batches, items + capacities + 2, WIDTH), np.uint32)
+    source = np.empty((batches, items + capacities + 2 + lucks, WIDTH), np.uint32)
     exposures = np.zeros((batches, WIDTH))
     for trial in range(trials):
         shape = slot[trial]
@@ -95,9 +99,12 @@ def batch_rows(
                 source[batch, items + k, i] = first_m + index[trial, 1] * capacities + k
             source[batch, items + capacities, i] = first_mu0 + index[trial, 2]
             source[batch, items + capacities + 1, i] = first_mu0 + table_sizes[2] + index[trial, 2]
+            for stored in range(lucks):
+                own = first_luck + index[trial, 3] + stored if stored <= counts[batch, 0] else zero
+                source[batch, items + capacities + 2 + stored, i] = own
 
-    sizes = np.zeros(2, np.int64)
-    sizes[0], sizes[1] = zero + 1, capacities
+    sizes = np.zeros(4, np.int64)
+    sizes[0], sizes[1], sizes[2], sizes[3] = zero + 1, capacities, items, zero - first_luck
     return counts, source, exposures, slot, sizes
 
 

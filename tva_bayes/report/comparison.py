@@ -11,6 +11,7 @@ from tva_bayes.data.output import refuse_existing
 from tva_bayes.data.values import count, listing
 from tva_bayes.evidence.comparison import MEASURES, Comparison
 from tva_bayes.evidence.sensitivity import ALTERNATIVES
+from tva_bayes.evidence.wrong_letters import MIXED_GUESSING
 from tva_bayes.report.comparison_conclusion import conclusion, unreliable_subjects
 from tva_bayes.report.comparison_figures import plot_shift, subject_names
 from tva_bayes.report.comparison_subjects import (
@@ -76,6 +77,8 @@ def comparison_report(
         )
     for sentence in conclusion(comparison):
         page.text(sentence)
+    if len({model.guessing for model in comparison.models.values()}) > 1:
+        page.text(MIXED_GUESSING)
     if len(left_out) < len(comparison.subjects):
         page.section("The sample")
         _add_sample(page, comparison)

@@ -10,6 +10,8 @@ from matplotlib.ticker import MaxNLocator
 
 from tva_bayes.data.values import labels, listing
 from tva_bayes.errors import InputError
+from tva_bayes.inference.fits import MARK
+from tva_bayes.inference.marks import MEANINGS
 from tva_bayes.inference.subjects import NOT_FITTED, estimates
 from tva_bayes.report import style
 from tva_bayes.report.formats import decimals_for, interval, number
@@ -21,8 +23,24 @@ _MOST_SUMMARIES = 12
 
 
 def estimated(table: pd.DataFrame) -> list[str]:
-    """The main quantities that have a value for anyone."""
-    return [name for name in main_quantities(quantities(table)) if table[name].notna().any()]
+    """The main quantities that were estimated for anyone."""
+    names = main_quantities(quantities(table))
+    return [n for n in names if (table[n].notna() & (marks_of(table, n) != "fixed")).any()]
+
+
+def marks_of(table: pd.DataFrame, name: str) -> "pd.Series[str]":
+    return table.get(f"{name}{MARK}", pd.Series("", table.index)).fillna("")
+
+
+def marks_by_subject(table: pd.DataFrame) -> list[str]:
+    """A sentence for each mark among the converged estimates, with whose they are."""
+    sound, sentences = table[table["converged"]], []
+    for word, explanation in MEANINGS.items():
+        whose = {name: sound["subject"][marks_of(sound, name) == word] for name in estimated(sound)}
+        parts = [f"{name} of {listing(own.unique())}" for name, own in whose.items() if len(own)]
+        if parts:
+            sentences.append(f"Marked {word}, since {explanation}: {'; '.join(parts)}.")
+    return sentences
 
 
 def key_columns(table: pd.DataFrame) -> list[str]:
@@ -37,11 +55,17 @@ def _row_names(table: pd.DataFrame, keys: Sequence[str]) -> list[str]:
 
 
 def with_intervals(table: pd.DataFrame, name: str) -> list[str]:
-    """A quantity for each row, such as 3.21 [2.90, 3.55], all with the same decimals."""
+    """A quantity for each row, such as 3.21 [2.90, 3.55], with like decimals and any mark."""
     values = table[[name, f"{name}_lower", f"{name}_upper"]].to_numpy(float)
     sizes = abs(values[np.isfinite(values)])
     decimals = min(2, decimals_for(float(np.median(sizes)))) if len(sizes) else None
-    return [interval(value, lower, upper, decimals) for value, lower, upper in values]
+    texts = []
+    for (value, lower, upper), mark in zip(values, marks_of(table, name), strict=True):
+        text = (
+            number(value, decimals) if mark == "fixed" else interval(value, lower, upper, decimals)
+        )
+        texts.append(f"{text} ({mark})" if mark else text)
+    return texts
 
 
 def summary_table(table: pd.DataFrame, splits: Sequence[str] = ()) -> pd.DataFrame:
@@ -51,14 +75,16 @@ def summary_table(table: pd.DataFrame, splits: Sequence[str] = ()) -> pd.DataFra
     rows = [
         {"quantity": name, "level": level, "n": len(values)}
         | {"mean": values.mean(), "SD": values.std(), "lowest": values.min()}
-        | {"highest": values.max()}
+        | {"highest": values.max(), "marked": (marks_of(sound, name)[values.index] != "").sum()}
         for name in estimated(sound)
         for level, column in sound[name].groupby(names)
         if len(values := column.dropna())
     ]
     frame = pd.DataFrame(
-        rows, columns=["quantity", "level", "n", "mean", "SD", "lowest", "highest"]
+        rows, columns=["quantity", "level", "n", "mean", "SD", "lowest", "highest", "marked"]
     )
+    if not frame["marked"].any():
+        frame = frame.drop(columns="marked")
     return (
         frame.rename(columns={"level": " × ".join(splits) + " "})
         if splits
@@ -75,7 +101,8 @@ def splits_of(table: pd.DataFrame, keys: Sequence[str]) -> list[str]:
 def plot_estimates(fits: pd.DataFrame | xr.DataTree | Iterable[xr.DataTree]) -> Figure:
     """Everyone's main estimates with 95% intervals, from fits or from their table.
 
-    Fits that did not converge are red crosses, and do not set the scale.
+    Fits that did not converge are red crosses, and do not set the scale. Marked estimates are
+    grey and hollow.
     """
     table = fits if isinstance(fits, pd.DataFrame) else estimates(fits)
     if not (names := estimated(table)):
@@ -90,11 +117,17 @@ def plot_estimates(fits: pd.DataFrame | xr.DataTree | Iterable[xr.DataTree]) -> 
         value, lower, upper = (
             table[name + end].to_numpy(float) for end in ("", "_lower", "_upper")
         )
-        lines = axes.hlines(y[sound], lower[sound], upper[sound], color=style.colour(0))
-        lines.set(linewidth=1.3 if named else 0.5, alpha=0.5)
-        axes.plot(
-            value[sound], y[sound], "o", color=style.colour(0), markersize=4 if named else 1.5
-        )
+        marked = marks_of(table, name).to_numpy() != ""
+        for rows, colour, face in (
+            (sound & ~marked, style.colour(0), style.colour(0)),
+            (sound & marked, style.MARKED, "white"),
+        ):
+            lines = axes.hlines(y[rows], lower[rows], upper[rows], color=colour)
+            lines.set(linewidth=1.3 if named else 0.5, alpha=0.5)
+            (points,) = axes.plot(value[rows], y[rows], "o", color=colour)
+            points.set(markersize=4 if named else 1.5, markerfacecolor=face)
+        if words := sorted(set(marks_of(table, name)[sound & marked])):
+            axes.set_title(f"○ {', '.join(words)}", color=style.MARKED, fontsize=8)
         if np.isfinite(value[sound]).any():
             # One enormous interval must not squash all the others.
             low, high = np.nanmin(value[sound]), np.nanmax(value[sound])
@@ -118,14 +151,17 @@ def plot_estimates(fits: pd.DataFrame | xr.DataTree | Iterable[xr.DataTree]) -> 
     return figure
 
 
-def _cautions(table: pd.DataFrame) -> Iterator[str]:
-    """Sound estimates that are easily misread."""
+def cautions(table: pd.DataFrame) -> Iterator[str]:
+    """Converged estimates that are easily misread."""
+    table = table[table["converged"]]
+    yield from marks_by_subject(table)
 
     def whose(rows: pd.Series) -> str:
         return listing(table["subject"][rows].unique())
 
     shares = table.filter(regex=r"^m\d+$")
-    if shares.shape[1] > 1 and (at_top := shares.iloc[:, -1] > 0.5).any():
+    is_marked = f"K{MARK}" in table  # Fits saved by 0.1.0 have no marks.
+    if not is_marked and shares.shape[1] > 1 and (at_top := shares.iloc[:, -1] > 0.5).any():
         yield (
             "K is at the most that the displays or the model allow on over half the trials of "
             f"{whose(at_top)}. The true capacity may be higher."
@@ -135,6 +171,11 @@ def _cautions(table: pd.DataFrame) -> Iterator[str]:
             f"t0 is clearly below 0 for {whose(early)}. Guessing, a weak mask, or exposures that "
             "were longer than logged can cause that."
         )
+
+
+def add_cautions(page: Page, table: pd.DataFrame) -> None:
+    if found := list(cautions(table)):
+        page.caution("Read some people's estimates with care", found)
 
 
 def add_estimates(
@@ -149,11 +190,11 @@ def add_estimates(
         left_out = " Fits that did not converge are left out." * (not sound.all())
         page.table(summary, f"The estimates, across subjects.{left_out}")
         crosses = " Red marks fits that did not converge or failed." * (not sound.all())
-        page.figure(
-            plot_estimates(table), f"Estimates with 95% intervals, in order of {names[0]}.{crosses}"
-        )
-    if cautions := list(_cautions(table[sound])):
-        page.caution("Read some estimates with care", cautions)
+        caption = f"Estimates with 95% intervals, in order of {names[0]}.{crosses}"
+        if "marked" in summary:
+            caption += " Hollow grey ones are marked, for the reasons below."
+        page.figure(plot_estimates(table), caption)
+    add_cautions(page, table)
     columns = [(key, labels(table[key]).tolist()) for key in keys]
     if not sound.all():
         failed = table["problems"].str.startswith(NOT_FITTED)

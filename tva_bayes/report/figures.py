@@ -60,6 +60,12 @@ def subject_figure(
         style.set_title(panel, title or "Observed and predicted scores")
     if capacity:
         _draw_capacity(axes[-1], view, subject)
+    own = (view.design.units["subject"] == subject).to_numpy()
+    marks = [f"{name}: {word}" for name, words in view.marks.items() for word in set(words[own])]
+    marks = sorted(text for text in marks if not text.endswith(": "))
+    if marks and _converged(view, subject):
+        text = style.plain(f"Marked: {' · '.join(marks)}")
+        figure.text(0.99, 0.995, text, color=style.INK, fontsize=8, ha="right", va="top")
     if not _converged(view, subject):
         for panel in axes:
             panel.set_facecolor("#fdecec")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tva_bayes.data import check_trials
 from tva_bayes.data.values import count, listing
 from tva_bayes.effects.contrasts import contrasts
 from tva_bayes.effects.individuals import new_subject
@@ -15,11 +16,12 @@ from tva_bayes.effects.population import population
 from tva_bayes.errors import InputError
 from tva_bayes.inference.diagnostics import LARGEST_R_HAT, SMALLEST_ESS
 from tva_bayes.inference.fits import FitView
+from tva_bayes.inference.group_verdict import STRAY_DIVERGENCES
 from tva_bayes.inference.subjects import describe_key
 from tva_bayes.report import group_figures
 from tva_bayes.report.checks import plot_position_check, plot_score_check
 from tva_bayes.report.curves import figure_draws
-from tva_bayes.report.estimates import add_estimates, key_columns
+from tva_bayes.report.estimates import add_cautions, add_estimates, key_columns
 from tva_bayes.report.figures import subject_figure
 from tva_bayes.report.formats import interval, number
 from tva_bayes.report.glossary import label, main_quantities
@@ -110,8 +112,11 @@ def _add_conclusion(
     page.text(
         "Brackets hold 95% intervals. An effect counts as clear here if its interval excludes 0.",
         "One that is not clear may still exist: its interval says how large it could be.",
-        *view.notes,
     )
+    page.bullets(view.notes)
+    add_cautions(page, results.estimates)
+    if problems := check_trials(view.trials).problems:
+        page.caution("Some things in the trials deserve a look", problems)
 
 
 def _intervals(
@@ -119,7 +124,10 @@ def _intervals(
 ) -> list[str]:
     stem = "" if name == "estimate" else f"{name}_"
     values = table[[name, f"{stem}lower", f"{stem}upper"]].to_numpy(float)
-    return [interval(value, lower, upper, decimals) for value, lower, upper in values]
+    texts = [interval(value, lower, upper, decimals) for value, lower, upper in values]
+    if name in ("z", "percentile"):
+        return texts
+    return [f"{t} ({mark})" if mark else t for t, mark in zip(texts, table["mark"], strict=True)]
 
 
 def _main(table: pd.DataFrame) -> pd.DataFrame:
@@ -172,8 +180,6 @@ def _add_effects(page: Page, results: Results) -> None:
         columns = {name: rest[name] for name in ("parameter", "term", "scale")}
         columns["estimate [95% interval]"] = _intervals(rest)
         caption = "sd is the standard deviation between subjects."
-        if (table["parameter"] == "kappa").any():
-            caption += " K's, and its intervals above, include any spread that kappa leaves out."
         _add_table(page, dict(columns), caption)
         new = _main(results.new_subject)
         columns = {"quantity": new["parameter"].map(label), "condition": new["within"]}
@@ -248,6 +254,7 @@ def _add_diagnostics(page: Page, view: FitView) -> None:
     attrs, own = view.tree.attrs, view.tree["estimates"].to_dataset()
     r_hat = attrs["r_hat"], float(own["r_hat"].max())
     ess = [min(float(np.min(x[name])) for name in ("ess_bulk", "ess_tail")) for x in (attrs, own)]
+    is_stray = view.tree["sample_stats"]["diverging"].values.mean() < STRAY_DIVERGENCES
     rows = [
         (
             "Do the chains agree? (R-hat)",
@@ -255,11 +262,11 @@ def _add_diagnostics(page: Page, view: FitView) -> None:
             *(number(r, 3) for r in r_hat),
         ),
         ("Independent draws (ESS)", f"at least {SMALLEST_ESS}", *(number(e, 0) for e in ess)),
-        ("Divergences", "none", number(attrs["divergences"], 0), ""),
+        ("Divergences", "under 1 in 1,000 draws", number(attrs["divergences"], 0), ""),
     ]
     page.table(
         pd.DataFrame(rows, columns=["check", "needed", "worst in the population", "worst subject"]),
-        flagged=[max(r_hat) > LARGEST_R_HAT, min(ess) < SMALLEST_ESS, attrs["divergences"] > 0],
+        flagged=[max(r_hat) > LARGEST_R_HAT, min(ess) < SMALLEST_ESS, not is_stray],
     )
     sampler = json.loads(attrs["sampler"])
     page.text(

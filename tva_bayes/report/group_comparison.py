@@ -6,6 +6,7 @@ import pandas as pd
 
 from tva_bayes.data.values import count
 from tva_bayes.evidence.group_comparison import GroupComparison
+from tva_bayes.evidence.wrong_letters import MIXED_GUESSING
 from tva_bayes.report.formats import number
 from tva_bayes.report.page import Page
 
@@ -31,6 +32,8 @@ def conclusion(comparison: GroupComparison) -> list[str]:
         sentences.append(
             "The models differ in between-subject terms, about which left-out trials say little."
         )
+    if comparison.evidence["guessing"].nunique() > 1:
+        sentences.append(MIXED_GUESSING)
     for row in others:
         gap, error = -row["elpd_diff"], row["elpd_diff_se"]
         size = f"by {number(gap, 1)}, with a standard error of {number(error, 1)}"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from tva_bayes.inference.marks import MEANINGS
 from tva_bayes.report.formats import MISSING, interval, number
 from tva_bayes.report.glossary import label, main_quantities
 
@@ -28,7 +29,8 @@ def bayes_factor(value: float, is_bound: bool) -> str:
 def _amount(row: pd.Series, sign: int = 1) -> str:
     unit = label(row["parameter"]).removeprefix(row["parameter"]).strip(" ()")
     ends = sorted([sign * row["lower"], sign * row["upper"]])
-    return f"{interval(sign * row['estimate'], ends[0], ends[1])} {unit}".strip()
+    amount = f"{interval(sign * row['estimate'], ends[0], ends[1])} {unit}".strip()
+    return f"{amount} (marked {row['mark']})" if row["mark"] else amount
 
 
 def _sentence(row: pd.Series) -> str:
@@ -56,7 +58,8 @@ def _sentence(row: pd.Series) -> str:
 
 def conclusion(contrasts: pd.DataFrame) -> list[str]:
     """The overall means, then each overall difference, slope and interaction."""
-    overall = contrasts[contrasts["within"] == ""].dropna(subset="estimate")
+    overall = contrasts[(contrasts["within"] == "") & (contrasts["mark"] != "fixed")]
+    overall = overall.dropna(subset="estimate")
     overall = overall[overall["parameter"].isin(main_quantities(overall["parameter"]))]
     is_mean = overall["kind"] == "mean"
     means = [f"{row['parameter']} is {_amount(row)}" for _, row in overall[is_mean].iterrows()]
@@ -82,5 +85,8 @@ def patient_sentences(patients: pd.DataFrame) -> Iterator[str]:
                 f"{interval(row['z'], row['z_lower'], row['z_upper'], 1)}, percentile "
                 f"{number(row['percentile'], 1)}."
             )
+        for _, row in rows[rows["mark"] != ""].drop_duplicates("parameter").iterrows():
+            mark = row["mark"]
+            yield f"{subject}'s {row['parameter']} is marked {mark}, since {MEANINGS[mark]}."
         if extreme.empty:
             yield f"None of {subject}'s estimates is outside the range of 95% of controls."

@@ -47,6 +47,8 @@ def plot_forest(fit: xr.DataTree | pd.DataFrame) -> Figure:
     table = fit if isinstance(fit, pd.DataFrame) else contrasts(fit)
     table = table[table["parameter"].isin(main_quantities(table["parameter"]))]
     table = table.dropna(subset="estimate")
+    if "mark" in table:
+        table = table.fillna({"mark": ""}).query("mark != 'fixed'")
     means = table[table["kind"] == "mean"]
     gaps = table[table["kind"].isin(["difference", "interaction"])]
     if means.empty:
@@ -62,6 +64,8 @@ def plot_forest(fit: xr.DataTree | pd.DataFrame) -> Figure:
     columns = 3 if gaps.empty else 2
     figure, axes = style.new_figure(len(panels), columns=columns, height=0.75 + 0.22 * rows)
     for panel, (title, part, signed) in zip(axes, panels, strict=True):
+        if mark := part["mark"].iloc[0] if len(part) and "mark" in part else "":
+            title = f"{title}, marked {mark}"
         if len(part) > rows:
             title = f"{title}: {rows} of {len(part)}"
             part = part.sort_values("within", key=lambda w: w != "", kind="stable")[:rows]
@@ -72,7 +76,7 @@ def plot_forest(fit: xr.DataTree | pd.DataFrame) -> Figure:
 def _draw_forest(axes: Axes, part: pd.DataFrame, title: str, *, signed: bool) -> None:
     y = -np.arange(len(part))
     clear = (part["lower"] > 0) | (part["upper"] < 0)
-    colours = [style.colour(0) if is_clear or not signed else "#7d8893" for is_clear in clear]
+    colours = [style.colour(0) if is_clear or not signed else style.MARKED for is_clear in clear]
     axes.hlines(y, part["lower"], part["upper"], colours, linewidth=2)
     axes.scatter(part["estimate"], y, 22, colours, zorder=3)
     if signed:

@@ -94,6 +94,8 @@ def describe_model(design: Design, *, priors: bool = True) -> ModelDescription:
 
 
 def _effect_scale(parameter: Parameter) -> str:
+    if parameter.is_offset and not parameter.is_tilt:
+        return "move its histogram along the normal scale behind it; the tables give them in items"
     if parameter.is_tilt:
         return "tilt its histogram: an effect b multiplies the share of each k by exp(b × k)"
     if parameter.name == "w":
@@ -119,10 +121,9 @@ def _prior_rows(design: Design) -> Iterable[tuple[str, str, str, str]]:
     for name, parameter in reversed(design.parameters.items()):
         if parameter.is_histogram:
             each = ", ".join(f"{a:.2g}" for a in parameter.prior.concentrations(parameter.size))
-            yield "m (K's histogram)", f"dirichlet({each})", "sums to 1", ""
-            if design.group:
-                yield row("kappa (how alike histograms are)", pooling.kappa_parameter(design))
-        elif not parameter.is_tilt:
+            whose = "the typical person's" if design.group else "K's"
+            yield f"m ({whose} histogram)", f"dirichlet({each})", "sums to 1", ""
+        elif not parameter.is_offset:
             yield row("w (contrasts of log weights)" if name == "w" else label(name), parameter)
         if design.predictors[name].names:
             yield row(f"effects on {name}", Parameter(name, effect_prior(design, name)))

@@ -15,10 +15,17 @@ from tva_bayes.data.values import count, listing
 from tva_bayes.errors import InputError
 from tva_bayes.inference.diagnostics import LARGEST_R_HAT, SMALLEST_ESS
 from tva_bayes.inference.fits import FitView
+from tva_bayes.inference.marks import is_on_marks
 from tva_bayes.inference.subjects import Fits, SubjectResult, describe_key, explain
 from tva_bayes.model.specification import Model
 from tva_bayes.report.curves import condition_names
-from tva_bayes.report.estimates import add_estimates, estimated, key_columns, with_intervals
+from tva_bayes.report.estimates import (
+    add_estimates,
+    estimated,
+    key_columns,
+    marks_of,
+    with_intervals,
+)
 from tva_bayes.report.figures import FEW_TRIALS, subject_figure
 from tva_bayes.report.formats import number
 from tva_bayes.report.glossary import is_effect, label, meaning, quantities
@@ -57,7 +64,7 @@ def digest(fit: xr.DataTree) -> Digest:
         drawn = picture(subject_figure(view), dpi=120)
     except InputError as error:  # An estimate that has run off can be beyond all prediction.
         drawn = explain(error)
-    model = view.model.replace(method=view.method)
+    model = view.stated_model.replace(method=view.method)
     description = describe_model(view.design, priors=view.method != "ml")
     found = view.design.factors, view.problems, view.notes, dict(fit.attrs)
     return Digest(model, description, *found, drawn)
@@ -116,9 +123,8 @@ def fit_report(fits: Fits, studies: Sequence[xr.Dataset]) -> Page:
         add_trials(page, trials, [name for name in results[0].key if name in trials][1:])
     if digests:
         page.section("Estimates")
-        for note, whose in _by_text(results, "notes").items():
-            if len(whose) == len(digests):
-                page.text(note)
+        for note in shared_notes(results):
+            page.text(note)
         keys = [*results[0].key, *digests[0].factors]
         links = [_anchor(i) for i, result in enumerate(results) for _ in range(len(result.table))]
         add_estimates(page, table, [k for k in key_columns(table) if k in keys], links=links)
@@ -162,6 +168,13 @@ def _by_text(results: Sequence[SubjectResult], field: str) -> dict[str, list[str
     return whose
 
 
+def shared_notes(results: Sequence[SubjectResult]) -> list[str]:
+    """Those that every fit has, other than on marks."""
+    fitted = sum(1 for result in results if result.digest)
+    found = _by_text(results, "notes").items()
+    return [note for note, whose in found if len(whose) == fitted and not is_on_marks(note)]
+
+
 def _add_verdict(page: Page, results: Sequence[SubjectResult]) -> None:
     failed = [_name(result) for result in results if result.error]
     unsound = [_name(result) for result in results if not result.error and _problems(result)]
@@ -195,7 +208,7 @@ def _add_diagnostics(page: Page, results: Sequence[SubjectResult], digests: list
     page.bullets(
         f"{note} ({listing(whose, 12, '; ')})"
         for note, whose in _by_text(results, "notes").items()
-        if len(whose) < len(digests)
+        if len(whose) < len(digests) and not is_on_marks(note)
     )
     page.text(
         "Convergence says that the computation can be trusted, not that the model suits the data.",
@@ -231,7 +244,7 @@ def _add_subject(page: Page, result: SubjectResult, anchor: str, opened: bool) -
     table, problems = result.table, _problems(result)
     flag = "NOT FITTED" if result.error else "NOT CONVERGED" * bool(problems)
     headline = [] if problems or len(table) > 1 else estimated(table)[:3]
-    aside = " · ".join(f"{name} {number(table[name].iloc[0])}" for name in headline)
+    aside = " · ".join(_headline(table, name) for name in headline)
     with page.details(_name(result), aside=aside, flag=flag, anchor=anchor, opened=opened):
         if problems:
             page.warning("There are no estimates." if result.error else "Do not use this fit.",
@@ -245,6 +258,11 @@ def _add_subject(page: Page, result: SubjectResult, anchor: str, opened: bool) -
         page.text(_quality(result), *found.notes)
         with page.details("All estimates"):
             page.table(_all_estimates(table, found.factors), "Estimates [95% interval].")
+
+
+def _headline(table: pd.DataFrame, name: str) -> str:
+    text, mark = f"{name} {number(table[name].iloc[0])}", marks_of(table, name).iloc[0]
+    return f"{text} ({mark})" if mark else text
 
 
 def _quality(result: SubjectResult) -> str:

@@ -12,6 +12,7 @@ from PIL import Image
 
 # They stay apart for people with the common kinds of colour blindness.
 COLOURS = ("#1f6fb2", "#e08a00", "#009473", "#b8579b", "#55aee0", "#6b5b3e", "#7a5fd0", "#8a9a1b")
+MARKED = "#7d8893"
 INK, FAINT, ALARM = "#28323c", "#aab3bc", "#c22f2f"
 WIDTH = 9.0
 """Of a report's column, in inches."""

@@ -1,0 +1,62 @@
+"""Lapses, guessing and the alphabet, where a model leaves them to the trials."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from tva_bayes.data import has_letters
+from tva_bayes.model.capacities import CAPACITIES
+from tva_bayes.model.specification import Model
+
+MOST_HITS = 12
+FEWEST_TARGETS_FOR_LAPSES = 3
+
+
+class Resolved(NamedTuple):
+    model: Model
+    """With `lapses`, `guessing` and any `alphabet` stated."""
+    notes: list[str]
+
+
+def letters_shown(trials: xr.Dataset) -> int:
+    return int(np.count_nonzero(np.unique(trials["letters"].values.astype("U1").view(np.uint32))))
+
+
+def resolve(model: Model, trials: xr.Dataset, *, group: bool) -> Resolved:
+    """The choice rests on the displays and on how responses were recorded, not on what was said.
+
+    The one exception is a report too long for the sum over its lucky hits.
+    """
+    is_traditional = model.capacity == "traditional"
+    most_targets = int(trials["target"].values.sum(axis=1).max(initial=0))
+    if (lapses := model.wants("lapse")) is None:
+        # The other families include K = 0 already.
+        can_lapse = CAPACITIES[model.capacity].lowest > 0 and (group or not is_traditional)
+        lapses = can_lapse and most_targets >= FEWEST_TARGETS_FOR_LAPSES
+
+    guessing, alphabet, notes = model.wants("guess"), model.alphabet, []
+    if guessing is None and is_traditional and not alphabet:
+        guessing = False
+    if guessing is not False:
+        alphabet = alphabet or letters_shown(trials)
+    if guessing is None:
+        obstacle = _obstacle_to_guessing(trials, alphabet or 0, most_targets)
+        guessing = not obstacle
+        if obstacle:
+            notes.append(f"Guessing is left out of the model, because {obstacle}.")
+    if guessing and alphabet and not model.alphabet:
+        notes.append(f"Guesses are taken to come from the {alphabet} letters that were shown.")
+    # An alphabet of one letter is refused later, if guessing was asked for.
+    alphabet = max(alphabet or 0, 2) if guessing else None
+    return Resolved(model.replace(lapses=lapses, guessing=guessing, alphabet=alphabet), notes)
+
+
+def _obstacle_to_guessing(trials: xr.Dataset, alphabet: int, most_targets: int) -> str:
+    if not has_letters(trials):
+        return "the trials do not record wrong letters"
+    if alphabet <= most_targets:
+        return "a display holds every letter of the alphabet, so no guess can be seen to be wrong"
+    if trials["reported"].values.sum(axis=1).max(initial=0) > MOST_HITS:
+        return f"a trial has more than {MOST_HITS} hits"
+    return ""
