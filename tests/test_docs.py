@@ -18,7 +18,7 @@ import tva_bayes as tva
 from tva_bayes.cli import COMMANDS, build_parser, main
 from tva_bayes.model.capacities import CAPACITIES
 from tva_bayes.model.design import Design
-from tva_bayes.model.pooling import kappa_parameter
+from tva_bayes.model.pooling import spread_parameter
 from tva_bayes.model.thresholds import THRESHOLDS
 
 ROOT = Path(__file__).parents[1]
@@ -158,5 +158,7 @@ def test_the_models_page_has_the_default_priors(family, every_kind_of_trial):
 def test_the_models_page_has_the_priors_of_a_group(every_kind_of_trial):
     design = Design(tva.Model(), every_kind_of_trial, group=True)
     stated = [(row[0], row[-1]) for row in table_rows("models.md")]
-    for parameter in design.parameters["m"], kappa_parameter(design):
-        assert (f"`{parameter.name}`", f"`{parameter.prior}`") in stated
+    total = design.parameters["m"].prior.concentrations(design.max_k).sum()
+    assert ("`m`", f"`dirichlet({total:g})`") in stated
+    for name in "K", "K_width":
+        assert (f"`{name}.spread`", f"`{spread_parameter(design, name).prior}`") in stated

@@ -19,7 +19,7 @@ GROUP_MODEL = tva.Model(
 )
 GROUP_QUANTITIES = (
     *("C", "t0", "sigma0", "alpha", "lapse"),
-    *("K_effect", "C_effect", "t0_effect", "C_spread", "kappa"),
+    *("K_effect", "C_effect", "t0_effect", "C_spread", "K_spread"),
 )
 # A fifth of the default draws: too few to pass the checks, but enough to place the truth.
 GROUP_SAMPLER = tva.Sampler(chains=2, draws=400, retries=0)

@@ -10,7 +10,9 @@ from tva_bayes.evidence.candidates import paper_models
 from tva_bayes.model.priors import Prior, matching_capacity_prior
 
 PRIORS = {"C": "lognormal(40, 0.6)", "t0": "normal(20, 20)", "sigma0": "lognormal(8, 0.5)"}
-BASE = tva.Model(weights="equal", priors=PRIORS | {"m": "dirichlet(2.4)"})
+BASE = tva.Model(
+    weights="equal", lapses=False, guessing=False, priors=PRIORS | {"m": "dirichlet(2.4)"}
+)
 KINDS = {f"{model.capacity}-{model.threshold}": model for model in paper_models(BASE)}
 # (exposure, score): trials. One hit at 20 ms and one score of 3 each set an edge alone.
 COUNTS = {(10, 0): 6, (20, 0): 9, (20, 1): 1, (50, 0): 6, (50, 1): 3, (50, 2): 1}

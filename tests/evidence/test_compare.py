@@ -180,18 +180,19 @@ def test_only_the_same_observations_compare(small_fit):
     fewer = tva.fit(small_trials().isel(trial=slice(1, None)), PAIR[0], method="ml")
     with pytest.raises(tva.InputError, match="not of the same trials"):
         tva.compare([small_fit("free-constant"), fewer])
-    with pytest.raises(tva.InputError, match="Let all of them guess"):
-        tva.compare(small_trials(), [BASE, BASE.replace(guessing=True, alphabet=20)])
 
 
 def test_models_are_told_apart():
-    models = [tva.Model(), tva.Model(lapses=True), tva.Model(formulas=["C ~ dose"])]
-    endings = [label.removeprefix(models[0].label) for label in labelled(models)]
-    assert endings == ["", ", lapses", ", C ~ dose"]
+    trials, plain = tva.paradigm("combitva"), tva.Model(lapses=False, guessing=False)
+    models = [plain, tva.Model(), plain.replace(formulas=["C ~ dose"])]
+    endings = [label.removeprefix(plain.label) for label in labelled(models, trials)]
+    assert endings == ["", ", lapses, guessing", ", C ~ dose"]
     with pytest.raises(tva.InputError, match="given twice"):
-        labelled([BASE, BASE.replace(name="again")])
+        labelled([tva.Model(), tva.Model(lapses=True, alphabet=20)], trials)
+    with pytest.raises(tva.InputError, match="given twice"):
+        labelled([BASE, BASE.replace(name="again")], trials)
     with pytest.raises(tva.InputError, match="from 2 to"):
-        labelled([BASE])
+        labelled([BASE], trials)
 
 
 def test_the_reports_figures_are_functions():

@@ -80,7 +80,10 @@ def test_each_condition_has_an_edge_but_remote_ones_do_not_count():
         distractor=False,
         reported=np.tile([True, False], (7, 1)),
     )
-    design = Design(tva.Model(threshold="constant", formulas=["t0 ~ condition"]), trials)
+    design = Design(
+        tva.Model(threshold="constant", formulas=["t0 ~ condition"], lapses=False, guessing=False),
+        trials,
+    )
     rng = np.random.default_rng(0)
     raw = {"t0": rng.uniform(0, 18, (200, 1)), "t0_effect": np.zeros((200, 2, 1))}
     assert edge_trials(design, raw).tolist() == [0]

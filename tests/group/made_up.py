@@ -1,15 +1,15 @@
 """Group fits whose draws are made up, so that right answers are known and nothing is compiled."""
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from tva_bayes.inference.diagnostics import Verdict
-from tva_bayes.inference.fitting import assemble, sampled_outcome
-from tva_bayes.inference.group import verdict_columns
+from tva_bayes.inference.fitting import assemble
+from tva_bayes.inference.group import group_outcome
 from tva_bayes.inference.nuts import Sampler
 from tva_bayes.inference.sampling import Sampled
 from tva_bayes.model import pooling
+from tva_bayes.model.capacities import cutpoints_of
 from tva_bayes.model.design import Design
 from tva_bayes.model.identification import identify
 
@@ -25,7 +25,7 @@ def made_up_fit(trials, model, draws=100, noise=0.0, problems=(), **given):
         predictor, labels = design.predictors[name], [parameter.size] * bool(parameter.labels)
         if parameter.is_histogram:
             m = HISTOGRAM[: parameter.size] / HISTOGRAM[: parameter.size].sum()
-            values |= {parameter.key: m, "kappa": 4.0, "m_subject": np.tile(m, (subjects, 1))}
+            values |= {parameter.key: m, "cutpoints": cutpoints_of(m)}
         elif not parameter.is_offset:
             values[parameter.key] = np.full(labels, parameter.prior_quantile(0.5))
         if predictor.names:
@@ -44,7 +44,7 @@ def made_up_fit(trials, model, draws=100, noise=0.0, problems=(), **given):
         variables[name] = ("chain", "draw", *(f"{name}{i}" for i in range(value.ndim - 2))), value
     posterior = xr.Dataset(variables)
     verdict = PASSED._replace(problems=list(problems))
-    sampled = Sampled(posterior, xr.Dataset(), pd.DataFrame(), verdict, Sampler(), 1)
-    outcome = sampled_outcome(design, sampled, identification := identify(design))
-    outcome.groups["estimates"].update(verdict_columns([PASSED] * len(design.units)))
+    statistics = xr.Dataset({"diverging": (("chain", "draw"), np.zeros((2, draws), bool))})
+    sampled = Sampled(posterior, statistics, verdict, Sampler(), 1, [PASSED] * len(design.units))
+    outcome = group_outcome(design, sampled, identification := identify(design))
     return assemble(design, outcome, identification, "nuts", None, 0, {})

@@ -1,5 +1,6 @@
 import math
 
+import arviz as az
 import numpy as np
 import pytest
 from group import study
@@ -10,15 +11,23 @@ from scipy import stats
 
 import tva_bayes as tva
 from tva_bayes.effects.contrasts import compare
-from tva_bayes.effects.people import new_subject_draws, population_draws
+from tva_bayes.effects.people import population_draws
 from tva_bayes.effects.summaries import savage_dickey
 from tva_bayes.inference.fits import FitView
 
 K = np.arange(1, 7)
+# In `speeds`, the cue's deviation is added half to one level and taken half from the other.
+UNCUED_SD, CUED_SD = (math.sqrt(0.2**2 + 0.05**2 + side * 0.2 * 0.05) for side in (-1, 1))
 
 
 def model(*formulas, **options):
-    return tva.Model(formulas=formulas, **{"lapses": False} | options)
+    return tva.Model(formulas=formulas, **{"lapses": False, "guessing": False} | options)
+
+
+def mean_capacities(place, log_width):
+    """E[K] under the ordinal model, for people whose typical histogram is `HISTOGRAM`."""
+    cutpoints = stats.norm.ppf(HISTOGRAM.cumsum()[:-1])
+    return 1 + stats.norm.sf(cutpoints, place, np.exp(log_width)).sum(axis=1)
 
 
 def terms(fit, column="estimate"):
@@ -88,13 +97,15 @@ def test_additive_effects_are_the_same_in_every_stratum(sizes, seed):
             assert row.draws == pytest.approx(0)
 
 
-def test_a_tilt_becomes_a_difference_in_items_with_no_noise_of_its_own(trials):
+def test_a_move_of_the_histogram_becomes_a_difference_in_items_with_no_noise_of_its_own(trials):
     fit = made_up_fit(trials, model("K ~ cue + (1 + cue | subject)", lapses=True), K_effect=[0.8])
     rng = np.random.default_rng(1)
-    m, slope = rng.dirichlet(4 * HISTOGRAM, 400_000), rng.normal(0, 0.3, (400_000, 1))
+    place, slope, log_width = rng.normal(0, 0.3, (3, 400_000, 1))
     lapse = 1 / (1 + np.exp(-rng.normal(terms(fit)["lapse", "Intercept"], 0.3, 400_000)))
-    before, after = (m * np.exp(K * tilt) for tilt in (-0.4, 0.4 + slope))
-    before, after = ((1 - lapse) * (x @ K) / x.sum(axis=1) for x in (before, after))
+    before, after = (
+        (1 - lapse) * mean_capacities(place + side * (0.8 + slope), log_width)
+        for side in (-0.5, 0.5)
+    )
     found = terms(fit)["K"]
     assert found["Intercept"] == pytest.approx(before.mean(), abs=0.005)
     assert found["cue[valid]"] == pytest.approx((after - before).mean(), abs=0.005)
@@ -187,22 +198,22 @@ def test_new_subjects_have_the_populations_spread(speeds, trials):
     age = float(trials["age"].mean()) + 10
     table = tva.new_subject(speeds, {"group": "control", "age": age})
     row = table[(table["parameter"] == "C") & table["within"].str.contains("valid")].iloc[0]
-    people = stats.lognorm(math.sqrt(0.2**2 + 0.1**2 + 0.2 * 0.1), scale=120 * 1.01**10)
+    people = stats.lognorm(CUED_SD, scale=120 * 1.01**10)
     assert [row["lower"], row["upper"]] == pytest.approx(people.ppf([0.025, 0.975]), rel=0.03)
-    view, rng = FitView(speeds), np.random.default_rng(0)
-    m = new_subject_draws(view.design, population_draws(view), 20_000, rng)["m_subject"][:, 0]
-    assert m.var(axis=0) == pytest.approx(stats.dirichlet(4 * HISTOGRAM).var(), rel=0.1)
+    k = mean_capacities(*np.random.default_rng(0).normal(0, 0.3, (2, 100_000, 1)))
+    row = contrast(table, parameter="K")
+    assert [row.lower, row.upper] == pytest.approx(np.quantile(k, [0.025, 0.975]), abs=0.03)
     with pytest.raises(tva.InputError, match="Did you mean 'control'"):
         tva.new_subject(speeds, {"group": "controls"})
 
 
 def test_a_patient_in_the_fit_is_placed_among_the_controls(speeds):
     table = tva.place_patient(speeds, "s12", {"group": "control"})
-    z = math.log(0.5) / 0.2
+    z = math.log(0.5) / UNCUED_SD
     row = contrast(table, parameter="C", within="cue = none")
     assert (row.z, row.percentile) == pytest.approx((z, 100 * stats.norm.cdf(z)))
     cued = contrast(table, parameter="C", within="cue = valid")
-    assert cued.z == pytest.approx(math.log(0.25) / math.sqrt(0.07))
+    assert cued.z == pytest.approx(math.log(0.25) / CUED_SD)
     assert contrast(table, parameter="t0").percentile == pytest.approx(50)
     with pytest.raises(tva.InputError, match="who the controls are"):
         tva.place_patient(speeds, "s12")
@@ -212,7 +223,8 @@ def test_a_patient_fitted_alone_is_placed_among_controls(trials):
     controls = trials.isel(trial=trials["group"].values == "control")
     own = trials.isel(trial=trials["subject"].values == "s12")
     group = made_up_fit(controls, model(), 1000, t0=10, t0_spread=[5])
-    alone = tva.fit(own, sampler=tva.Sampler(chains=2, retries=0))  # As many draws as the group.
+    sampler = tva.Sampler(chains=2, retries=0)  # As many draws as the group.
+    alone = tva.fit(own, model(), sampler=sampler)
     row = contrast(tva.place_patient(group, alone), parameter="t0")
     draws = alone["posterior"]["t0"].values
     expected = (np.quantile(draws, [0.025, 0.5, 0.975]) - 10) / 5
@@ -237,31 +249,31 @@ def test_a_real_fit_finds_the_simulated_effects(study_fit):
     assert (table["converged"] == bool(study_fit.attrs["converged"])).all()
 
 
-def test_people_who_differ_in_k_more_than_the_dirichlet_says_widen_its_intervals(trials):
-    """Their K is known exactly, and the model thinks them alike. Least squares is then right."""
-    capacity = np.array([2, 3, 4, 5, 3, 4, 2, 1, 2, 3, 4, 3])
-    fit = made_up_fit(
-        trials, model("K ~ group + cue"), 2000, kappa=1e6, m_subject=np.eye(6)[capacity - 1]
-    )
-    controls, patients = capacity[:7], capacity[7:]
-    sd = np.sqrt((7 * controls.var() + 5 * patients.var()) / 10)
-    assert terms(fit)["K", "sd(Intercept)"] == pytest.approx(sd, rel=1e-3)
-    assert terms(fit, "sd")["K", "cue[valid]"] == 0
-    table = tva.contrasts(fit).query("parameter == 'K' and within == ''")
-    spread = sd * stats.t(10).std()
-    assert contrast(table, kind="mean").sd == pytest.approx(
-        spread * np.sqrt(1 / 28 + 1 / 20), rel=0.1
-    )
-    gap = contrast(table, factor="group")
-    assert gap.sd == pytest.approx(spread * np.sqrt(1 / 7 + 1 / 5), rel=0.1)
-    new = contrast(tva.new_subject(fit, {"group": "control", "cue": "none"}), parameter="K")
-    assert new.sd == pytest.approx(sd * np.sqrt(1 + 1 / 7), rel=0.1)
-    row = tva.place_patient(fit, "s08", {"group": "control"}).query("parameter == 'K'").iloc[0]
-    assert row["z"] == pytest.approx((1 - HISTOGRAM @ K) / sd, rel=0.05)
+def test_the_tables_agree_with_arviz_on_the_same_draws(study_fit):
+    table = tva.population(study_fit).set_index(["parameter", "term"])
+    names = ["K_items", "K_items_spread", "C_effect", "t0_spread"]
+    theirs = az.summary(study_fit, names, ci_prob=0.95, ci_kind="eti", round_to="none")
+    for row, name in {
+        ("K", "Intercept"): "K_items[Intercept]",
+        ("K", "group[patient]"): "K_items[group[patient]]",
+        ("K", "sd(cue[valid])"): "K_items_spread[cue[valid]]",
+        ("C", "cue[valid]"): "C_effect[cue[valid]]",
+        ("t0", "sd(Intercept)"): "t0_spread[Intercept]",
+    }.items():
+        ours = table.loc[row, ["estimate", "sd", "lower", "upper", "r_hat"]].to_numpy(float)
+        wanted = theirs.loc[name, ["mean", "sd", "eti95_lb", "eti95_ub", "r_hat"]].to_numpy(float)
+        np.testing.assert_allclose(ours, wanted, rtol=1e-6, err_msg=name)
 
 
-def test_three_people_leave_k_uncertain_but_finite(trials):
-    three = trials.isel(trial=np.isin(trials["subject"].values, ["s01", "s02", "s08"]))
-    fit = made_up_fit(three, model("K ~ group"), 2000, kappa=50, m_subject=np.eye(6)[[0, 5, 2]])
-    gap = contrast(tva.contrasts(fit), parameter="K", kind="difference")
-    assert -5 <= gap.lower < -3 < 3 < gap.upper <= 5
+def test_k_can_correlate_with_other_parameters(trials):
+    wanted = np.array([[1, -0.4], [-0.4, 1]])
+    fit = made_up_fit(trials, model("C + K ~ 1 + (1 | both | subject)"), correlation1=wanted)
+    assert terms(fit)["C, K", "cor(Intercept, Intercept)"] == pytest.approx(-0.4)
+    assert population_draws(FitView(fit))["correlation1"].shape == (200, 2, 2)
+
+
+def test_spreads_of_three_levels_are_those_of_differences_from_the_reference(trials):
+    trials = trials.assign(block=("trial", np.resize(["a", "b", "c"], trials.sizes["trial"])))
+    options = model("C ~ block + (1 + block || subject)", reference={"block": "b"})
+    found = terms(made_up_fit(trials, options, C_spread=[0.3, 0.2, 0.2]))["C"]
+    assert list(found[["sd(block[a])", "sd(block[c])"]]) == pytest.approx([0.2, 0.2])

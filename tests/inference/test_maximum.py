@@ -8,7 +8,9 @@ from scipy import optimize
 import tva_bayes as tva
 from tva_bayes.model.specification import PAPER_MODELS
 
-MODELS = [tva.Model(**options, method="ml") for options in PAPER_MODELS]
+MODELS = [
+    tva.Model(**options, lapses=False, guessing=False, method="ml") for options in PAPER_MODELS
+]
 
 
 def logliks(trials):
@@ -107,6 +109,6 @@ def test_an_estimate_that_runs_off_is_flagged():
 def test_a_limit_that_rules_out_a_trial_names_it():
     trials = tva.simulate("combitva", {"K": 4, "C": 90, "t0": 5, "alpha": 0.5}, seed=0)
     with pytest.raises(tva.InputError, match=r"\d+: 4 targets were reported, but K is at most 3"):
-        tva.fit(trials, tva.Model(max_k=3))
+        tva.fit(trials, tva.Model(max_k=3, guessing=False))
     with pytest.raises(tva.InputError, match="t0 is at least 25 ms"):
-        tva.fit(trials, tva.Model(threshold="constant", fixed={"t0": 25}))
+        tva.fit(trials, tva.Model(threshold="constant", fixed={"t0": 25}, guessing=False))

@@ -35,17 +35,17 @@ def test_the_latent_histogram_has_a_dirichlet_density(seed):
         return np.append((mass / mass.sum())[:-1], mass.sum())
 
     mass = np.exp(log_mass(z, a))
-    expected = stats.dirichlet(a).logpdf(mass / mass.sum()) + stats.gamma(10, 0, 0.1).logpdf(
+    expected = stats.dirichlet(a).logpdf(mass / mass.sum()) + stats.gamma(64, 0, 1 / 64).logpdf(
         mass.sum()
     )
     expected += np.linalg.slogdet(jacobian(parts, z))[1]
-    found = _logp(10.0, *map(pytensor.tensor.as_tensor, (z, a))).eval(mode=PYTHON)
+    found = _logp(*map(pytensor.tensor.as_tensor, (z, a))).eval(mode=PYTHON)
     assert found == pytest.approx(expected, abs=1e-5)
 
 
 def test_latent_draws_give_dirichlet_histograms():
     a = np.array([0.02, 0.4, 2.0])
-    z = _draw(10.0, a, np.random.default_rng(0), (20_000,))
+    z = _draw(a, np.random.default_rng(0), (20_000,))
     m = special.softmax(log_mass(z, a), axis=1)
     for k in range(3):
         assert stats.kstest(m[:, k], stats.beta(a[k], a.sum() - a[k]).cdf).pvalue > 0.001
@@ -88,6 +88,22 @@ def test_the_traditional_prior_is_not_renormalised_to_its_edges():
     prior += stats.lognorm(1, 0, 0.6).logpdf(alpha)
     found = model.compile_logp(jacobian=False, mode=PYTHON)(point)
     assert found == pytest.approx(likelihood.sum() + prior, abs=1e-7)
+
+
+@pytest.mark.parametrize("max_k", [2, 3, 6])
+def test_a_groups_cutpoints_give_its_histogram_a_dirichlet_density(max_k):
+    trials = tva.simulate(tva.paradigm("combitva", 36), tva.draw_population(2, seed=0, K=2), seed=0)
+    design = Design(tva.Model(max_k=max_k, lapses=False), trials, group=True)
+    model = build_model(design)
+    point, histogram = random_point(model, max_k), evaluator(model, ["m"])
+    change = jacobian(
+        lambda y: histogram(point | {"cutpoints_gaps__": y})[0][:-1], point["cutpoints_gaps__"]
+    )
+    prior = stats.dirichlet(design.parameters["m"].prior.concentrations(max_k))
+    expected = prior.logpdf(histogram(point)[0]) + np.linalg.slogdet(change)[1]
+    found = model.compile_logp([model["cutpoints"]], mode=PYTHON)(point)
+    assert found == pytest.approx(expected, abs=1e-5)
+    assert design.has("K_width") == (max_k > 2)
 
 
 def test_a_gaussian_thresholds_coordinate_has_the_right_jacobian():
@@ -141,6 +157,7 @@ def test_recentring_and_edges_leave_the_population_density_as_stated(threshold):
 @pytest.mark.parametrize(
     "options",
     [
+        {"capacity": "free"},
         {"capacity": "binomial", "threshold": "exponential", "guessing": True, "alphabet": 20},
         {"capacity": "betabinomial", "threshold": "shifted_exponential", "max_k": 5},
         {"capacity": "hypergeometric", "fixed": {"sigma0": 8}, "bounds": {"alpha": (0, 2)}},

@@ -127,6 +127,10 @@ CASES = {
 }
 
 
+# Each case has just the lapses and guesses that it names.
+CASES = {name: case._replace(model=case.model.as_in_the_paper()) for name, case in CASES.items()}
+
+
 def simulated(case, trials=TRIALS):
     design = tva.paradigm(case.paradigm, trials, locations=4)
     truth = pd.DataFrame(case.truth) if isinstance(case.truth, list) else case.truth
@@ -352,3 +356,20 @@ def test_pymc_can_draw_from_the_model_and_score_each_trial():
     ]
     for drawn in prior["prior_predictive"], predicted["posterior_predictive"]:
         assert drawn["report"].values[0].mean(axis=(1, 2)) == pytest.approx(means, abs=0.12)
+
+
+def test_pymc_can_draw_lucky_hits_from_the_default_model():
+    design = pd.DataFrame({"exposure": [10, 100], "targets": "TTT0", "distractors": "000D"})
+    trials = tva.simulate(
+        design.assign(trials=200), {"K": 2, "C": 50, "t0": 20, "alpha": 1}, seed=1
+    )
+    given = {"C": 50, "t0": 20, "sigma0": 1, "alpha": 0.5, "lapse": 0.1, "guess": [8, 4, 0, 0]}
+    model = tva.Model(weights="equal", fixed=given | {"m": [0.5, 0.5, 0, 0]})
+    with model.to_pymc(trials):
+        drawn = pm.sample_prior_predictive(100, random_seed=1)["prior_predictive"]["report"]
+    reports = drawn.values[0]
+    assert not reports[..., 3].any()
+    for _, row in tva.predict({}, design, model).scores.iterrows():
+        scores = reports[:, trials["exposure"].values == row["exposure"]].sum(axis=-1)
+        assert scores.mean() == pytest.approx(row["mean_score"], abs=4 * stats.sem(scores, None))
+    assert row["mean_score"] > 3 * 8 / 28

@@ -102,7 +102,9 @@ def test_lapses_are_on_by_default_only_in_a_group_that_can_reveal_them():
     people = tva.draw_population(2, seed=0)
     trials = tva.simulate("combitva", people, seed=0)
     pairs = trials.isel(trial=trials["target"].values.sum(axis=1) == 2)
-    assert Design(tva.Model(), trials, group=True).has("lapse")
-    assert not Design(tva.Model(), trials).has("lapse")
-    assert not Design(tva.Model(), pairs, group=True).has("lapse")
-    assert not Design(tva.Model(lapses=False), trials, group=True).has("lapse")
+    for group in False, True:
+        assert Design(tva.Model(), trials, group=group).has("lapse")
+        assert not Design(tva.Model(), pairs, group=group).has("lapse")
+        assert not Design(tva.Model(lapses=False), trials, group=group).has("lapse")
+        assert Design(tva.Model(capacity="traditional"), trials, group=group).has("lapse") == group
+        assert not Design(tva.Model(capacity="probit"), trials, group=group).has("lapse")

@@ -205,12 +205,32 @@ def test_a_groups_prior_draw_has_the_population_that_it_reports():
     assert stats.kstest(np.log(people["C"]), speed.cdf).pvalue > 1e-3
     interval = stats.pearsonr(np.log(people["C"]), people["t0"]).confidence_interval(0.999)
     assert interval.low < population["correlation1"][0, 1] < interval.high
-    shapes = population["kappa"] * population["m_attentive"]
-    share = people["m2"] / (1 - people["lapse"])
-    assert stats.kstest(share, stats.beta(shapes[1], shapes.sum() - shapes[1]).cdf).pvalue > 1e-3
+    # People placed below the first cutpoint have K = 1 on most trials, whatever their width.
+    more_ones = people["m1"] / (1 - people["lapse"]) > 0.5
+    cutpoint = stats.norm.ppf(population["m_attentive"][0])
+    expected = stats.norm.cdf(cutpoint, scale=population["K_spread"][0])
+    assert stats.binomtest(more_ones.sum(), len(people), expected).pvalue > 1e-3
     assert tva.simulate(trials, people, seed=1).sizes["trial"] == 800
 
     few = trials.isel(trial=slice(4))
     draws = [tva.draw_group_prior(few, model, seed=seed).population for seed in range(100)]
     correlations = [draw["correlation1"][0, 1] for draw in draws]
     assert stats.kstest(correlations, stats.beta(2, 2, -1, 2).cdf).pvalue > 1e-3
+
+
+def test_people_lapse_and_guess_only_when_given_a_rate():
+    plain = tva.draw_population(3, seed=1)
+    assert not {"lapse", "guess"} & set(plain)
+    assert not tva.simulate("combitva", plain, seed=1)["errors"].values.any()
+    faulty = tva.draw_population(3, seed=1, lapse=0.2, guess=0.5)
+    assert list(faulty["C"]) == list(plain["C"])
+    assert set(faulty["lapse"]) == {0.2}
+    assert tva.simulate("combitva", faulty, seed=1)["errors"].values.mean() > 0.2
+    with pytest.raises(tva.InputError, match="the model has none"):
+        tva.draw_population(3, tva.Model(lapses=False), seed=1, lapse=0.2)
+
+
+def test_a_table_of_estimates_brings_its_alphabet_to_larger_displays():
+    row = PERSON | {"guess0": 3.0, "guess1": 0.0, "guess_all": 0.0, "alphabet": 30}
+    blind = tva.predict(pd.DataFrame([row]), design("TTTTT", 1, 1)).scores
+    assert blind["mean_score"].item() == pytest.approx(5 * 3 / 33)

@@ -167,7 +167,8 @@ def files_of(fit: str) -> list[str]:
     return [fit, log.as_posix(), f"{chains.as_posix()}/*.npz"]
 
 
-def _trials_and_model(args: argparse.Namespace) -> "tuple[xr.Dataset, Model]":
+def trials_and_model(args: argparse.Namespace) -> "tuple[xr.Dataset, Model]":
+    """From files of trials, or from a saved fit whose model the options then change."""
     from tva_bayes.effects.people import group_view
     from tva_bayes.inference.storage import load_fit
 
@@ -190,7 +191,7 @@ def run(args: argparse.Namespace) -> int:
     from tva_bayes.report.group import Results, add_group, new_page
 
     sampler = options.sampler_from_options(args)
-    trials, model = _trials_and_model(args)
+    trials, model = trials_and_model(args)
     parts = _parts(args, trials, model)
     tables: dict[str, list[pd.DataFrame]] = {
         name: [] for name in (*Results._fields, *["patients"] * bool(args.patient))

@@ -115,9 +115,9 @@ def from_fits(fits: Iterable[Saved], more: Sequence[Model]) -> list[Subject]:
             _refuse_other_observations(own[0], view)
             if trials_digest(trials) == trials_digest(own[0].trials):
                 trials = own[0].trials  # One copy is kept.
-        own.append(
-            _Given(view.stated_model, view.method, trials, source, view.tree.attrs["fingerprint"])
-        )
+        # A fit that is made to go with one in format 1 needs the priors of that time.
+        model = view.model if view.format == 1 else view.stated_model
+        own.append(_Given(model, view.method, trials, source, view.tree.attrs["fingerprint"]))
     if len({tuple(name for name, _ in key) for key in given}) > 1:
         raise InputError("Some of these fits are split by other columns than the rest.")
     if not given:

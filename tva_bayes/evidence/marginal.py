@@ -53,8 +53,7 @@ def bridge_of(compiled: Compiled, statistics: xr.Dataset, rng: np.random.Generat
 
 
 def bridge_evidence(view: FitView, seed: int) -> Evidence:
-    statistics = view.tree["sample_stats"].to_dataset()
-    found = bridge_of(view.compiled, statistics, stream(view, seed, "bridge"))
+    found = bridge_of(view.compiled, view.statistics, stream(view, seed, "bridge"))
     return found.flagged(*fit_problems(view))
 
 

@@ -34,7 +34,7 @@ class SplitEstimates(NamedTuple):
 def split_estimates(view: FitView, rng: np.random.Generator) -> SplitEstimates:
     """Both estimates, from one set of proposals. The fit's draws only shape the proposal."""
     density = view.compiled.density()
-    draws = np.concatenate(view.tree["sample_stats"].dataset["unconstrained_draw"].values)
+    draws = np.concatenate(view.statistics["unconstrained_draw"].values)
     is_outer = np.zeros(draws.shape[1], bool)
     for name, (start, stop) in density.facts["blocks"].items():
         is_outer[start:stop] = _is_outer(view.design, name)

@@ -22,7 +22,12 @@ from tva_bayes.errors import InputError
 from tva_bayes.inference.compiled import Compiled
 from tva_bayes.inference.estimates import STATISTICS
 from tva_bayes.inference.marks import Marks
-from tva_bayes.inference.older_fits import check_draws_are_usable, older_options
+from tva_bayes.inference.older_fits import (
+    check_draws_are_usable,
+    in_current_coordinates,
+    older_options,
+    with_older_defaults,
+)
 from tva_bayes.model.coordinates import Coordinates
 from tva_bayes.model.design import Design
 from tva_bayes.model.maths import NUMPY, Arrays
@@ -86,18 +91,16 @@ class FitView:
     @functools.cached_property
     def model(self) -> Model:
         """With the choices that were left to the trials as they were made."""
-        options = json.loads(self.tree.attrs["model"])
         if self.format == 1:
-            options = older_options(options, group=self.is_group)
-        return Model.from_dict(options)
+            return with_older_defaults(self.stated_model, group=self.is_group)
+        return Model.from_dict(json.loads(self.tree.attrs["model"]))
 
     @functools.cached_property
     def stated_model(self) -> Model:
         """As it was given. Subjects with different trials have it in common."""
-        stated = self.tree.attrs.get("stated_model")
-        if stated:
-            return Model.from_dict(json.loads(stated))
-        return Model.from_dict(older_options(json.loads(self.tree.attrs["model"]), group=False))
+        if self.format == 1:
+            return Model.from_dict(older_options(json.loads(self.tree.attrs["model"])))
+        return Model.from_dict(json.loads(self.tree.attrs["stated_model"]))
 
     @property
     def marks(self) -> Marks:
@@ -114,12 +117,18 @@ class FitView:
 
     @functools.cached_property
     def compiled(self) -> Compiled:
-        """With the coordinates of `sample_stats.unconstrained_draw`, but for format 1 groups."""
+        """With the coordinates of `statistics`, except for a group in format 1."""
         compiled = Compiled(self.design)
         if self.is_group:
             check_draws_are_usable(self.format, self.design)
             compiled.data |= {k: self.tree["recentring"][k].values for k in ("precision", "pull")}
         return compiled
+
+    @functools.cached_property
+    def statistics(self) -> xr.Dataset:
+        """The sampler's, with its draws in the coordinates of `compiled`."""
+        found = self.group("sample_stats")
+        return in_current_coordinates(self.compiled, found) if self.format == 1 else found
 
     def point(self) -> Arrays:
         """The `raw` parameters at the maximum of the likelihood."""

@@ -4,19 +4,29 @@ import math
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from tva_bayes.errors import InputError
+from tva_bayes.inference.compiled import Compiled
 from tva_bayes.model.design import Design
+from tva_bayes.model.observations import sampled_edges
 from tva_bayes.model.specification import Model
 
 
-def older_options(options: dict[str, Any], *, group: bool) -> dict[str, Any]:
-    """In format 1, a blank for lapses or guessing meant none, and sigma0 had no upper bound."""
+def older_options(options: dict[str, Any]) -> dict[str, Any]:
+    """A model as it was stated in format 1, where a blank for lapses or guessing meant none."""
     priors = {name: prior for name, prior in options["priors"].items() if name != "kappa"}
-    stated: dict[str, Any] = {option: bool(options[option]) for option in ("lapses", "guessing")}
-    if group and "sigma0" in Model(threshold=options["threshold"]).parameter_names:
-        stated["bounds"] = {"sigma0": (0, math.inf)} | options["bounds"]
+    stated = {option: bool(options[option]) for option in ("lapses", "guessing")}
     return options | stated | {"priors": priors}
+
+
+def with_older_defaults(model: Model, *, group: bool) -> Model:
+    """With the default priors and ranges that have changed since format 1."""
+    if model.lapses and not group:
+        return model.replace(priors={"lapse": "beta(1, 15)", **model.priors})
+    if group and "sigma0" in model.parameter_names:
+        return model.replace(bounds={"sigma0": (0, math.inf), **model.bounds})
+    return model
 
 
 def check_draws_are_usable(version: int, design: Design) -> None:
@@ -37,3 +47,17 @@ def _has_changed(design: Design) -> bool:
         p.has_slopes or not np.array_equal(abs(p.to_reference), np.eye(len(p.names)))
         for p in design.predictors.values()
     )
+
+
+def in_current_coordinates(compiled: Compiled, statistics: xr.Dataset) -> xr.Dataset:
+    """One subject's draws from format 1, where a model with guessing sampled t0 as it is."""
+    if not (compiled.design.model.guessing and "t0" in sampled_edges(compiled.design)):
+        return statistics
+    density, draws = compiled.density(), statistics["unconstrained_draw"].values.copy()
+    column = density.facts["blocks"]["t0"][0]
+    t0, step = draws[..., column].copy(), 512.0
+    draws[..., column] = 7 - step
+    while (step := step / 2) > 1e-7:  # t0 falls as its coordinate rises.
+        draws[..., column] += step * np.sign(compiled.variables(draws)["t0"].values - t0)
+    changed = {"unconstrained_draw": draws, "lp": density.numbers(draws)}
+    return statistics.assign({name: statistics[name].copy(data=v) for name, v in changed.items()})

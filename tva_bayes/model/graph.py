@@ -25,7 +25,7 @@ from tva_bayes.ops.distribution import GuessedReports, ObservedReports
 from tva_bayes.ops.kernels import ReportLogp
 
 _MATHS = tensor_maths()
-_BLUR_OF_GUESSING = 1.0  # ms. About how far a constant t0 can pass a hit that may be luck.
+_BLUR_OF_GUESSING = 2.0  # ms. Even a constant t0 can pass a hit, if that may have been luck.
 
 
 def build_model(design: Design) -> Any:
@@ -106,7 +106,9 @@ def _add_within_edge(design: Design, edge: Edge, raw: Arrays, data: Arrays) -> N
     if edge.name in edges(design):
         inputs, transform = [bound], Interval(bounds_fn=ends)
     else:
-        blur = raw["sigma0"][0] if "sigma0" in raw else pt.as_tensor(_BLUR_OF_GUESSING)
+        blur = raw["sigma0"][0] if "sigma0" in raw else pt.as_tensor(0.0)
+        if design.model.guessing:
+            blur += _BLUR_OF_GUESSING
         inputs, transform = [bound, blur], Lead()
     family, arguments = parameter.prior.pymc()
     log_mass = math.log(parameter.prior_mass())

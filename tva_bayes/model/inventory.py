@@ -20,6 +20,9 @@ from tva_bayes.race.rows import Floats
 ONE_EXPOSURE = 100.0
 """What a subject's only exposure counts as, from t0 on, so that C stands for effectiveness."""
 
+# A slow person's empty reports look like lapses, so one person's prior leans toward none.
+_LAPSE_PRIOR = Prior("beta", (0.5, 12))
+_TYPICAL_LAPSE_PRIOR = Prior("beta", (1, 15))
 # A cell that is all but empty puts its cutpoints far out, so a group's prior is less sparse.
 _TYPICAL_HISTOGRAM_PRIOR = Prior("dirichlet", (6.0,))
 _LEAST_TYPICAL_CONCENTRATION = 0.3
@@ -111,9 +114,8 @@ class Inventory:
             labels = sharing["w"].labels[1:]
             found.append(Parameter("w", normal(0, 1), labels=labels, variable="w_contrast"))
         if model.lapses:
-            found.append(
-                Parameter("lapse", Prior("beta", (1, 15)), 0, 1, scale=1.5, attainable=True)
-            )
+            prior = _TYPICAL_LAPSE_PRIOR if self.group else _LAPSE_PRIOR
+            found.append(Parameter("lapse", prior, 0, 1, scale=1.5, attainable=True))
         if model.guessing:
             labels = (*map(str, range(self.most_targets)), "all")
             guess = Parameter("guess", lognormal(0.2, 1.5), 0, labels=labels, attainable=True)

@@ -96,7 +96,7 @@ def observe(design: Design) -> Arrays:
 
 
 def _shortest_seen(design: Design, score: Array) -> Floats:
-    """For each threshold, the shortest exposure with a hit, or with more than luck explains."""
+    """For each threshold, the shortest exposure with a hit, or with more than luck could give."""
     tables, seen = design.own_tables, score > 0
     row = tables.index[:, 2]
     if design.model.guessing:
@@ -108,7 +108,7 @@ def _shortest_seen(design: Design, score: Array) -> Floats:
             return np.asarray(totals[1:] - totals[start])
 
         lucky = so_far(lucky_hits(design))
-        seen &= (so_far(score) > lucky + 3 * np.sqrt(lucky))[level]
+        seen &= (so_far(score) > 1 + lucky + 3 * np.sqrt(lucky))[level]
     shortest = np.full(tables.lengths[2], tables.exposure.max(initial=0) + _NO_LIMIT)
     np.minimum.at(shortest, row[seen], tables.exposure[seen])
     return shortest

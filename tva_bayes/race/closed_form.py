@@ -24,7 +24,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tva_bayes.race.compiling import kernel
-from tva_bayes.race.lanes import Lanes, LaneTable, as_table, magnitude, splat, where
+from tva_bayes.race.lanes import Lanes, LaneTable, as_table, splat, where
 from tva_bayes.race.special import log
 from tva_bayes.race.thresholds import Onset, decay, onset
 
@@ -256,30 +256,31 @@ def _add_terms(
 ) -> tuple[_Totals, _Coefficients]:
     """Add the terms with q distractors and a number of hits in the range `sizes`."""
     a, b, gamma = coefficients
+    has_gamma = sizes[0] > 0
     value, size, d_missed, d_mu0, d_spread = totals
     first, last = _FIRST_OF_SIZE[shape.hits, sizes[0]], _FIRST_OF_SIZE[shape.hits, sizes[1]]
-    in_gamma = where(magnitude(gamma) > 0.0, 1.0, 0.0)
     d_a = all_h = d_gamma = size_g = size_h = splat(0.0)
     for i in range(_FIRST_OF_SIZE[shape.distractors, q], _FIRST_OF_SIZE[shape.distractors, q + 1]):
         y = _BY_SIZE[shape.distractors, i]
         waiting = tables.distractor_rate[y]
         factor = b * missed_rate + a * waiting
-        sum_h = d_rate = splat(0.0)
+        sum_h = d_rate = inverses = splat(0.0)
         for j in range(first, last):
             x = _BY_SIZE[shape.hits, j]
             term, sign, hit_rate = _KEPT * ((y << shape.hits) + x), _SIGN[x], tables.hit_rate[x]
             g, moment, inverse = tables.terms[term], tables.terms[term + 1], tables.terms[term + 2]
             g_slope = sign * (start.spread * moment - start.lead * g)
             h = where(inverse > 0.0, sign * (start.started - g) * inverse, -g_slope)
-            on_h = (factor + gamma * hit_rate) * inverse
+            on_h = (factor + gamma * hit_rate if has_gamma else factor) * inverse
             slope = (a - on_h) * g_slope - on_h * h
-            tables.d_hit_rate[x] += slope + gamma * h
+            tables.d_hit_rate[x] += slope + gamma * h if has_gamma else slope
             d_rate += slope
             d_a += sign * g
             sum_h += h
-            d_gamma += hit_rate * h
+            if has_gamma:
+                d_gamma += hit_rate * h
             size_g += g
-            size_h += (missed_rate + waiting + in_gamma * hit_rate) * inverse
+            inverses += inverse
             # P is continuous at τ = 0, so the terms that move that boundary cancel.
             change = sign * ((a - gamma) * hit_rate + (a - b) * missed_rate)
             d_mu0 += change * g
@@ -288,6 +289,8 @@ def _add_terms(
         tables.d_distractor_rate[y] += d_rate + a * sum_h
         d_a += waiting * sum_h
         all_h += sum_h
+        # Γ's part of a term is at most P(τ > 0) times its bound.
+        size_h += (missed_rate + waiting) * inverses + (last - first if has_gamma else 0)
     d_b = missed_rate * all_h
     value += a * d_a + b * d_b + gamma * d_gamma
     size += bound * (size_g + start.started * size_h)

@@ -1,0 +1,118 @@
+"""The group sampler's coordinates, its verdict, and going on after an interruption."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from group import study
+from group.made_up import made_up_fit
+
+import tva_bayes as tva
+from tva_bayes.inference import chains
+from tva_bayes.inference.fits import FitView
+from tva_bayes.inference.group_verdict import judge_population
+from tva_bayes.inference.whitening import Curvature, mean_curvature, whitening
+
+SHORT = {"sampler": tva.Sampler(draws=40, tune=60, chains=3, retries=0), "progress": False}
+
+
+def test_whitening_makes_a_normal_posterior_standard():
+    rng, (subjects, width, shared) = np.random.default_rng(0), (4, 3, 2)
+    own = rng.normal(size=(subjects, width, width))
+    own, links = own @ own.mT + np.eye(width), rng.normal(size=(subjects, width, shared))
+    population = 2 * np.eye(shared) + (links.mT @ np.linalg.solve(own, links)).sum(axis=0)
+    whole = np.zeros((shared + subjects * width,) * 2)
+    whole[:shared, :shared], whole[shared:, :shared] = population, np.vstack(links)
+    whole[:shared, shared:] = np.vstack(links).T
+    for i, block in enumerate(own):
+        place = slice(shared + i * width, shared + (i + 1) * width)
+        whole[place, place] = block
+
+    centre = rng.normal(size=len(whole))
+    found = whitening(Curvature(population, own, links), centre, np.array([0.5, 2.0]))
+    axes = found.unwhiten(np.eye(len(whole))) - centre
+    np.testing.assert_allclose(axes @ whole @ axes.T, np.eye(len(whole)), atol=1e-10)
+    np.testing.assert_allclose(found.whiten(axes + centre), np.eye(len(whole)), atol=1e-10)
+
+
+def test_the_whitened_density_is_the_models(study_fit):
+    view = FitView(study_fit)
+    density, x = view.compiled.density(), view.statistics["unconstrained_draw"].values[0, :5] * 1.0
+    curvature = mean_curvature(density, x.astype(float), len(view.design.subjects))
+    found = whitening(curvature, x.mean(axis=0), np.ones(len(curvature.population)))
+    values, slopes = found.bind(density)(found.whiten(x.astype(float)))
+    expected, gradient = density(x)
+    axes = found.unwhiten(np.eye(x.shape[1])) - found.centre
+    np.testing.assert_allclose(values, expected, rtol=1e-9)
+    np.testing.assert_allclose(slopes, gradient @ axes.T, atol=1e-6)
+
+
+def test_the_reference_changes_labels_only(trials):
+    first, second = (
+        tva.fit_group(trials, tva.Model(formulas=study.FORMULA, reference=reference), **SHORT)
+        for reference in ({}, {"group": "patient", "cue": "valid"})
+    )
+    names = ["K", "K_lower", "C", "C_upper", "t0"]
+    np.testing.assert_allclose(tva.estimates(first)[names], tva.estimates(second)[names])
+    ours, theirs = (
+        tva.contrasts(fit).query("kind == 'difference' and within == ''") for fit in (first, second)
+    )
+    assert list(theirs["contrast"][:2]) == ["none - valid", "control - patient"]
+    np.testing.assert_allclose(ours["estimate"], -theirs["estimate"], atol=1e-6)
+
+
+def test_an_interrupted_fit_goes_on_from_its_finished_chains(trials, tmp_path, monkeypatch):
+    model, path, started = tva.Model(formulas=study.FORMULA), tmp_path / "group.nc", []
+    whole = tva.fit_group(trials, model, **SHORT)
+
+    class Interrupted(chains.Run):
+        def __init__(self, *arguments, **options):
+            started.append(options["seed"])
+            if len(started) == 5:  # The pilot's two and the first two proper ones are done.
+                raise KeyboardInterrupt
+            super().__init__(*arguments, **options)
+
+    monkeypatch.setattr(chains, "Run", Interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        tva.fit_group(trials, model, **SHORT, cores=1, path=path)
+    damaged = min((tmp_path / "group.chains").iterdir())
+    damaged.write_bytes(damaged.read_bytes()[:100])
+    resumed = tva.fit_group(trials, model, **SHORT, cores=1, path=path)
+    assert started[5:] == [started[0], started[4]]
+    xr.testing.assert_equal(resumed["posterior"].to_dataset(), whole["posterior"].to_dataset())
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["group.log", "group.nc"]
+    assert "Going on with the 2 that" in (tmp_path / "group.log").read_text(encoding="utf-8")
+    with pytest.raises(tva.InputError, match="other settings"):
+        tva.fit_group(trials, model, **SHORT, seed=1, path=path)
+
+
+@pytest.fixture
+def sound_draws(trials):
+    view = FitView(made_up_fit(trials, tva.Model(formulas="C ~ group"), 2000, noise=0.1))
+    posterior = view.group("posterior").rename(deviation0="subject")
+    posterior["deviation"].values = np.random.default_rng(0).normal(
+        size=posterior["deviation"].shape
+    )
+    posterior = posterior.assign_coords(C_effect0=["group[patient]"]).drop_vars(
+        ["K_items", "K_items_spread"]
+    )
+    return view.design, posterior, np.zeros((2, 2000), bool)
+
+
+def test_only_stray_divergences_are_accepted(sound_draws):
+    design, posterior, diverging = sound_draws
+    diverging[0, :3] = True
+    assert judge_population(design, posterior, diverging).problems == []
+    diverging[0, :40] = True
+    posterior["deviation"].values[0, :40, 4, 0] = 3
+    problems = " ".join(judge_population(design, posterior, diverging).problems)
+    assert "diverged on 40 draws" in problems
+    assert "extreme values of the C of subject s05" in problems
+
+
+def test_chains_that_disagree_name_the_term_and_the_subject(sound_draws):
+    design, posterior, diverging = sound_draws
+    posterior["C_effect"].values[0] += 0.1
+    posterior["deviation"].values[0, :, 2, 0] += 2
+    problems = " ".join(judge_population(design, posterior, diverging).problems)
+    assert "disagree about the effect of group[patient] on C" in problems
+    assert "the C of subject s03" in problems
