@@ -25,7 +25,7 @@ CASES = {
     "twelve": (tva.paradigm("combitva", locations=12), {}),
     "traditional": (combitva, {"capacity": "traditional", "threshold": "constant"}),
     "unmasked": (tva.paradigm("whole_report", 324), {}),
-    "guessing": (combitva, {"guessing": True, "alphabet": 20}),
+    "paper": (combitva, {"lapses": False, "guessing": False}),
 }
 
 rows = {}

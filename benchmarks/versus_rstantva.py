@@ -23,7 +23,9 @@ from threadpoolctl import threadpool_limits
 import tva_bayes as tva
 from tva_bayes.inference.fits import FitView
 from tva_bayes.inference.group import prepare_group
-from tva_bayes.inference.recentring import recentre
+from tva_bayes.inference.recentring import first_point
+
+PAPER = tva.Model(lapses=False, guessing=False)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path)
@@ -56,7 +58,7 @@ def seconds_per_gradient(density, points):
 
 
 def gradient_over_posterior(trials):
-    fit = tva.fit(trials, sampler=tva.Sampler(chains=2, retries=0), cores=1)
+    fit = tva.fit(trials, PAPER, sampler=tva.Sampler(chains=2, retries=0), cores=1)
     points = fit["sample_stats"]["unconstrained_draw"].values
     return seconds_per_gradient(FitView(fit).compiled.density(), np.vstack(points))
 
@@ -68,8 +70,10 @@ def gradient():
 
 def effective_sample():
     """Ours includes reruns, diagnostics and summaries, over five seeds."""
-    tva.fit(subject, cores=1)
-    runs = [cpu_seconds(lambda s=seed: tva.fit(subject, cores=1, seed=s)) for seed in range(5)]
+    tva.fit(subject, PAPER, cores=1)
+    runs = [
+        cpu_seconds(lambda s=seed: tva.fit(subject, PAPER, cores=1, seed=s)) for seed in range(5)
+    ]
     ours = sum(seconds for _, seconds in runs) / sum(fit.attrs["ess_bulk"] for fit, _ in runs)
     options = "--subject", "20", "--chains", args.chains, "--iterations", args.iterations
     return ours, 1 / peer("sample", study, "ess_per_second", *options)
@@ -77,8 +81,8 @@ def effective_sample():
 
 def maximum():
     """Ours includes every start, the standard errors and the fit object. Theirs is one start."""
-    tva.fit(subject, method="ml")
-    ours = cpu_seconds(lambda: [tva.fit(subject, method="ml") for _ in range(20)])[1] / 20
+    tva.fit(subject, PAPER, method="ml")
+    ours = cpu_seconds(lambda: [tva.fit(subject, PAPER, method="ml") for _ in range(20)])[1] / 20
     return ours, peer("optimize", study, "seconds_per_fit", "--subject", "20")
 
 
@@ -101,8 +105,10 @@ def twelve_locations():
 
 
 def group_gradient():
-    compiled = prepare_group(tva.Model(formulas="C ~ condition"), tva.read_trials(study))
-    start = recentre(compiled)
+    compiled = prepare_group(
+        tva.Model(formulas="C ~ condition", guessing=False), tva.read_trials(study)
+    )
+    start = first_point(compiled)
     points = start + 0.2 * np.random.default_rng(0).standard_normal((200, len(start)))
     theirs = peer("group-gradient", study, "seconds_per_gradient")
     return seconds_per_gradient(compiled.density(), points), theirs
@@ -112,7 +118,7 @@ def first_result():
     """A converged fit from empty caches, against RStanTVA's compile and 400 effective samples."""
     with tempfile.TemporaryDirectory() as folder:
         command = [
-            "fit",
+            *("fit", "--no-lapses", "--no-guessing"),
             study,
             "--where",
             "subject == 20",

@@ -10,7 +10,7 @@ from case_studies import shared
 from case_studies.calibration import ranks
 from case_studies.shared import MEASURES, MODELS, NAME_OF_LABEL
 
-# Data sets for each model's ranks, for each check of the group, and for each model's recovery.
+# Data sets for each model's ranks, for the group's, and for each model's recovery.
 SIZES, QUICK_SIZES = (200, 60, 30), (2, 1, 1)
 
 
@@ -52,7 +52,6 @@ def main() -> None:
     table = pd.concat([*parts, ranks.group_ranks(group, options.cores).assign(model="group")])
     results = {"ranks": table, "coverage": ranks.coverage(table)}
     shared.write(options.out, results | ranks.figures(table))
-    shared.write(options.out, {"false_alarms": ranks.false_alarms(group, options.cores)})
     found = choices(each, options)
     shared.write(options.out, {"choices": found, "recovery": recovery(found)})
     print(f"The bridge gave its pick a mean probability of {found['probability'].mean():.3f}.")

@@ -64,22 +64,6 @@ def group_ranks(count: int, cores: int | None) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def false_alarms(count: int, cores: int | None) -> pd.DataFrame:
-    """Two groups of five from one population of plausible people, not from the model's priors."""
-    tables = []
-    for seed in range(count):
-        people = tva.draw_population(10, seed=seed, weight_spread=0)
-        people = people.assign(group=["control", "patient"] * 5)
-        trials = tva.simulate("combitva", people, seed=seed)
-        fit = tva.fit_group(trials, GROUP_MODEL, sampler=GROUP_SAMPLER, cores=cores, progress=False)
-        tables.append(tva.contrasts(fit).query("kind == 'difference'"))
-    found = pd.concat(tables).query("parameter in ('K', 'C', 't0')")
-    found = found.assign(excludes_0=found["lower"] * found["upper"] > 0)
-    summaries = {"studies": ("sd", "size"), "false_alarms": ("excludes_0", "sum")}
-    summaries |= {"stated_sd": ("sd", "mean"), "actual_sd": ("estimate", "std")}
-    return found.groupby("parameter").agg(**summaries).reset_index()
-
-
 def counts_of(ranks: pd.Series) -> np.ndarray:
     return np.histogram(ranks, BINS, (0, 1))[0]
 

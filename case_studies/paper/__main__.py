@@ -69,7 +69,7 @@ def posterior_means(trials: xr.Dataset, options: argparse.Namespace) -> pd.DataF
 
 def hierarchical_means(trials: xr.Dataset, options: argparse.Namespace) -> pd.DataFrame:
     start = time.perf_counter()
-    fit = tva.fit_group(trials, **shared.group_options(options))
+    fit = tva.fit_group(trials, tva.Model(guessing=False), **shared.group_options(options))
     tva.write_report(fit, options.out / "group.html", overwrite=True)
     print(f"The group fit and its report took {time.perf_counter() - start:.0f} s.")
     shared.write(options.out, {"group_convergence": shared.convergence({"both": fit})})

@@ -100,7 +100,7 @@ def test_an_interrupted_run_uses_its_saved_fit(small_runs, small_file, tmp_path,
     record = json.loads((folder / RECORD).read_text())
     (folder / RECORD).write_text(json.dumps(record | {"status": None, "written": {}}))
     (folder / "report.html").unlink()
-    monkeypatch.setattr("tva_bayes.inference.group.fit_group", lambda *_, **__: pytest.fail())
+    monkeypatch.setattr("tva_bayes.inference.group.sample_group", lambda *_, **__: pytest.fail())
     fit = tva.load_fit(folder / "group.nc")
     fit["estimates"]["problems"] = xr.Variable("unit", ["The chains disagree.", *[""] * 7])
     tva.save_fit(fit, folder / "group.nc", overwrite=True)

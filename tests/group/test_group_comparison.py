@@ -31,11 +31,12 @@ def test_a_held_out_subject_matches_brute_force(trials, options):
     loglik = pointwise(own, people).sum(axis=1)
     truth = logsumexp(loglik) - math.log(len(loglik))
 
+    data = model_data(design)
     posterior, others = (
-        with_coefficients(design, {name: value[chosen] for name, value in people.items()})
+        with_coefficients(design, {name: value[chosen] for name, value in people.items()}, data)
         for chosen in (rng.choice(len(loglik), 1000, p=softmax(loglik)), np.arange(1000))
     )
-    absorbed = model_data(design)["absorbed"][1]
+    absorbed = data["absorbed"][1]
     guide = Guide(absorbed, rng.uniform(0, 2, len(absorbed)), rng.normal(size=len(absorbed)))
     marginal = Marginal(own, posterior, guide, 2, rng)
     for found in marginal.by_weighting(), marginal.by_refit(others, 2):

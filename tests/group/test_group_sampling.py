@@ -37,7 +37,7 @@ def test_whitening_makes_a_normal_posterior_standard():
 def test_the_whitened_density_is_the_models(study_fit):
     view = FitView(study_fit)
     density, x = view.compiled.density(), view.statistics["unconstrained_draw"].values[0, :5] * 1.0
-    curvature = mean_curvature(density, x.astype(float), len(view.design.subjects))
+    curvature = mean_curvature(density, x.astype(float), len(view.design.subjects), 1e-5)
     found = whitening(curvature, x.mean(axis=0), np.ones(len(curvature.population)))
     values, slopes = found.bind(density)(found.whiten(x.astype(float)))
     expected, gradient = density(x)

@@ -105,4 +105,4 @@ def test_a_groups_tables_and_report_carry_the_marks(tmp_path):
         (tmp_path / "report.html").read_text(encoding="utf-8").partition(">Subjects</h2>")[0]
     )
     assert "ms (marked ceiling)" in conclusion
-    assert "t0 of a, b and c" in conclusion
+    assert "t0 of a, b, c" in conclusion

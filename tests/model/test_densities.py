@@ -11,7 +11,7 @@ from tva_bayes.model.design import Design
 from tva_bayes.model.graph import build_model
 from tva_bayes.model.histograms import _draw, _log_mass, _logp
 from tva_bayes.model.maths import NUMPY
-from tva_bayes.model.random_variables import Lead
+from tva_bayes.model.random_variables import Lead, Softplus
 from tva_bayes.model.variables import raw_from_variables
 
 PYTHON = pytensor.compile.mode.Mode("py", "fast_compile")
@@ -176,3 +176,13 @@ def test_a_group_of_any_family_has_its_subjects_likelihood(options):
     expected = pointwise(design, {name: value[None] for name, value in raw.items()}).sum()
     assert np.isfinite(expected)
     assert model.compile_logp([model["report"]], mode=PYTHON)(point) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("upper", [50, np.inf])
+def test_the_softplus_coordinate_has_the_right_jacobian(upper):
+    transform, x = Softplus(0, 2, upper), pytensor.tensor.as_tensor(np.linspace(-6, 200, 30))
+    value, ahead = (transform.backward(x + step).eval(mode=PYTHON) for step in (0, 1e-6))
+    found = transform.log_jac_det(x).eval(mode=PYTHON)
+    np.testing.assert_allclose(found, np.log((ahead - value) / 1e-6), atol=1e-5)
+    np.testing.assert_allclose(transform.forward(value).eval(mode=PYTHON), x.data, atol=1e-9)
+    assert 0 < value.min() < value.max() < upper

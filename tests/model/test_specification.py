@@ -49,7 +49,7 @@ def test_a_variant_drops_only_what_no_longer_applies():
         ({"bounds": {"K": (1, 4)}}, "max_k"),
         ({"bounds": {"t0": (5, 0)}}, r"\[lower, upper\]"),
         ({"weights": "region"}, "Name the regions"),
-        ({"guessing": True}, "alphabet"),
+        ({"priors": {"kappa": "lognormal(5, 1)"}}, "no longer have kappa"),
         ({"max_k": 2.5}, "whole number"),
         ({"formulas": ["speed ~ group"]}, "no parameter 'speed'"),
         ({"formulas": ["C ~ a", "C ~ b"]}, "two formulas"),

@@ -119,7 +119,7 @@ def _proposals(counts: _Counts, rng: np.random.Generator) -> tuple[Floats, Float
         for a in (1, -1)
         for b in (1, -1)
     ]
-    strength, axes = np.linalg.eigh(-sum(corners).reshape(size, size) / (2 * _STEP) ** 2)
+    strength, axes = np.linalg.eigh(-np.sum(corners, axis=0).reshape(size, size) / (2 * _STEP) ** 2)
     spreads = np.maximum(strength, 0.1) ** -0.5
     count = _DRAWS_IN_A_GROUP if counts.design.group else _DRAWS_ALONE
     draws, log_density = student_draws(rng, (count, size))

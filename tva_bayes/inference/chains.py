@@ -56,6 +56,7 @@ class Chains:
         sampler: Sampler,
         starts: Floats,
         seed: np.random.SeedSequence,
+        depth: int,
     ) -> xr.Dataset:
         """A chain from near each of `starts`. Draws are in single precision."""
         self.stage += 1
@@ -67,13 +68,13 @@ class Chains:
             self.journal.tell(f"Going on with the {len(found)} that an earlier run finished.")
         waiting, running = [i for i in range(len(starts)) if i not in found], dict[int, Run]()
         with contextlib.ExitStack() as stack:
-            stack.callback(lambda: [run.cancel() for run in running.values()])
+            stack.callback(_cancel, running)
             tell = self._reporter(title, stack)
             while waiting or running:
                 while waiting and len(running) < self.cores:
                     i = waiting.pop(0)
                     where = {"start": starts[i], "jitter": _JITTER, "seed": int(seeds[i])}
-                    running[i] = Run(density, sampler, **where, cores=1, chains=1)
+                    running[i] = Run(density, sampler, **where, cores=1, chains=1, depth=depth)
                 for i, run in list(running.items()):
                     with contextlib.suppress(TimeoutError):
                         chain = run.result(_SECONDS_BETWEEN_LOOKS)
@@ -124,6 +125,11 @@ class Chains:
                 path.unlink()
             with contextlib.suppress(OSError):  # It stays if it holds anything of the user's.
                 self.folder.rmdir()
+
+
+def _cancel(running: dict[int, Run]) -> None:
+    for run in running.values():
+        run.cancel()
 
 
 def _as_dataset(arrays: dict[str, Floats]) -> xr.Dataset:

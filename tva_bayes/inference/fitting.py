@@ -147,8 +147,10 @@ def sampled_outcome(design: Design, sampled: Sampled, identification: Identifica
     columns = result_columns(design, posterior_draws(design, sampled.posterior))
     summaries = {name: summarise_draws(draws) for name, draws in columns.items()}
     quality = fit_quality(design, posterior_draws(design, sampled.posterior, _DRAWS_FOR_QUALITY))
-    marks = mark_posterior(design, posterior_draws(design, sampled.posterior, _DRAWS_FOR_MARKS))
-    marks = {name: own for name, own in marks.items() if name not in identification.unidentified}
+    known = [name for name in columns if name not in identification.unidentified]
+    marks = mark_posterior(
+        design, posterior_draws(design, sampled.posterior, _DRAWS_FOR_MARKS), known
+    )
     attrs = sampled.verdict._asdict() | {"attempts": sampled.attempts}
     attrs["sampler"] = json.dumps(dataclasses.asdict(sampled.sampler))
     problems = sampled.verdict.problems
@@ -218,8 +220,8 @@ def _maximum_outcome(
         values = parameter_values(design, raw, design.cells(design.units), NUMPY)
         m = histogram(design, values, NUMPY, lapses=False)[0]
         quality = quality.assign(**shifted_binomial(np.resize(m, (len(quality), m.shape[1]))))
+    errors = {name: own for name, own in errors.items() if name not in identification.unidentified}
     marks = mark_maximum(design, raw, errors)
-    marks = {name: own for name, own in marks.items() if name not in identification.unidentified}
     groups = {
         "maximum": xr.Dataset(point | flags),
         "estimates": estimates_dataset(summaries, identification.unidentified, quality, marks),

@@ -11,19 +11,24 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from tva_bayes.data.values import listing
 from tva_bayes.inference.chains import Chains
 from tva_bayes.inference.compiled import Compiled
 from tva_bayes.inference.diagnostics import Verdict
 from tva_bayes.inference.group_verdict import STRAY_DIVERGENCES, judge_population, judge_subjects
-from tva_bayes.inference.nuts import Sampler
-from tva_bayes.inference.recentring import first_point, recentre
+from tva_bayes.inference.nuts import DEEPEST_TREE, Sampler
+from tva_bayes.inference.recentring import WIDE_STEP, first_point, recentre
 from tva_bayes.inference.sampling import SOUND_R_HAT, Sampled, most_draws
-from tva_bayes.inference.whitening import Whitening, mean_curvature, whitening
+from tva_bayes.inference.whitening import Curvature, Whitening, mean_curvature, whitening
 from tva_bayes.race.rows import Floats
 
 _PILOT_CHAINS = 2
 _POINTS_FOR_CURVATURE = 30
 _FIRST_SCALE = 0.7
+_NARROW_STEP = 1e-5
+# Once whitened, a large group's posterior is all but normal, and 15 steps reach an independent
+# draw. NUTS would double that to see its path turn. Chains that run again have no such limit.
+_MANY_DIMENSIONS, _SHALLOW_TREE = 1000, 4
 
 
 class _Coordinates(NamedTuple):
@@ -32,27 +37,40 @@ class _Coordinates(NamedTuple):
     """For each chain, whitened."""
 
 
+def _curvature(compiled: Compiled, points: Floats) -> Curvature:
+    design = compiled.design
+    has_kinks = design.model.capacity == "traditional" or design.model.threshold != "gaussian"
+    step = WIDE_STEP if has_kinks else _NARROW_STEP
+    return mean_curvature(compiled.density(), points, len(design.subjects), step)
+
+
 def _adapt(compiled: Compiled, draws: Floats, chains: int) -> _Coordinates:
     """Coordinates that suit the posterior of some draws. It changes `compiled.data`."""
-    subjects, flat = len(compiled.design.subjects), draws.reshape(-1, draws.shape[-1])
+    flat = draws.reshape(-1, draws.shape[-1])
     points = flat[np.linspace(0, len(flat) - 1, 4 * _POINTS_FOR_CURVATURE).astype(int)]
-    points = recentre(compiled, points, mean_curvature(compiled.density(), points[::4], subjects))
-    curvature = mean_curvature(compiled.density(), points[2::4], subjects)
+    points = recentre(compiled, points, _curvature(compiled, points[::4]))
+    curvature = _curvature(compiled, points[2::4])
     scales = np.maximum(points[:, : len(curvature.population)].std(axis=0), 1e-3)
     found = whitening(curvature, points.mean(axis=0), scales)
     chosen = ((np.arange(chains) + 0.9) * len(points) / chains).astype(int)
     return _Coordinates(found, found.whiten(points[chosen]))
 
 
+def _first_depth(dimensions: int) -> int:
+    return _SHALLOW_TREE if dimensions > _MANY_DIMENSIONS else DEEPEST_TREE
+
+
 def _pilot(
     compiled: Compiled, sampler: Sampler, seed: np.random.SeedSequence, chains: Chains
 ) -> Floats:
     x = first_point(compiled)
-    curvature = mean_curvature(compiled.density(), x[None], len(compiled.design.subjects))
+    curvature = _curvature(compiled, x[None])
     first = whitening(curvature, x, np.full(len(curvature.population), _FIRST_SCALE))
     short = Sampler(tune=max(10, sampler.tune // 4), draws=max(10, sampler.tune // 5))
     starts = np.zeros((_PILOT_CHAINS, len(x)))
-    found = chains.run("Warming up", first.bind(compiled.density()), short, starts, seed)
+    found = chains.run(
+        "Warming up", first.bind(compiled.density()), short, starts, seed, _first_depth(len(x))
+    )
     return _unwhitened(first, found)
 
 
@@ -75,9 +93,10 @@ def sample_group(
     step = dataclasses.replace(sampler, tune=max(10, sampler.tune // 2))
     most = most_draws(sampler, coordinates.starts.shape[1] // 2)  # Draws are in single precision.
     title, kept, attempt = "Sampling", list[xr.Dataset](), 0
+    depth = _first_depth(coordinates.starts.shape[1])
     while True:
         density = coordinates.whitening.bind(compiled.density())
-        run = chains.run(title, density, step, coordinates.starts, next(seeds))
+        run = chains.run(title, density, step, coordinates.starts, next(seeds), depth)
         coordinates = coordinates._replace(starts=run["unconstrained_draw"].values[:, -1] * 1.0)
         run["unconstrained_draw"].values = _unwhitened(coordinates.whitening, run)
         kept = [xr.concat([*kept, run], "draw")]
@@ -91,18 +110,24 @@ def sample_group(
         subjects = judge_subjects(design, posterior)
         failed = [verdict] if verdict.problems else [own for own in subjects if own.problems]
         is_short = any(_is_sound(each, sampler.chains * draws) for each in failed)
-        can_extend = is_short and draws + step.draws <= most
+        can_extend = is_short and 1.5 * draws <= most
         if attempt > sampler.retries or not (can_extend or verdict.problems):
             used = dataclasses.replace(sampler, draws=draws, target_accept=step.target_accept)
             return Sampled(posterior, statistics, verdict, used, attempt, subjects)
 
         del posterior  # So that memory does not hold two runs' worth.
-        chains.journal.tell(" ".join(verdict.problems) or "Some subjects need more draws.")
+        whose = (
+            s for s, own in zip(design.units["subject"], subjects, strict=True) if own.problems
+        )
+        lead = "" if verdict.problems else f"For {listing(dict.fromkeys(whose))}: "
+        chains.journal.tell(lead + " ".join(failed[0].problems))
         if can_extend:
             title = "Adding draws"
-            step = dataclasses.replace(step, draws=min(draws, most - draws))
+            # Among many subjects, one or two just miss a check by chance, and need little more.
+            more = draws if verdict.problems or attempt > 1 else max(10, draws // 2)
+            step = dataclasses.replace(step, draws=min(more, most - draws))
         else:
-            title, kept = "Sampling again, with smaller steps", []
+            title, kept, depth = "Sampling again, with smaller steps", [], DEEPEST_TREE
             coordinates = _adapt(compiled, statistics["unconstrained_draw"].values, sampler.chains)
             rejection = (1 - step.target_accept) / 3
-            step = dataclasses.replace(step, tune=sampler.tune, target_accept=1 - rejection)
+            step = dataclasses.replace(sampler, target_accept=1 - rejection)

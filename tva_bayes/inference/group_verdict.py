@@ -47,7 +47,7 @@ def judge_population(design: Design, posterior: xr.Dataset, diverging: Floats) -
     table, divergences = diagnose_variables(shared).rename(index=_plain), int(diverging.sum())
     table = table[~table.index.duplicated()]
     verdict = judge(table, divergences, tolerated=STRAY_DIVERGENCES * diverging.size)
-    if verdict.problems and verdict.r_hat > 0:
+    if verdict.problems:
         verdict.problems.extend(_blame(design, posterior, diverging))
     return verdict
 
@@ -55,7 +55,7 @@ def judge_population(design: Design, posterior: xr.Dataset, diverging: Floats) -
 def _blame(design: Design, posterior: xr.Dataset, diverging: Floats) -> list[str]:
     """The subject whose values differ most between the chains, or where the sampler diverged."""
     draws = posterior["deviation"].values
-    draws = (draws - draws.mean(axis=(0, 1))) / draws.std(axis=(0, 1))
+    draws = (draws - draws.mean(axis=(0, 1))) / (draws.std(axis=(0, 1)) + 1e-30)
     between_chains = draws.mean(axis=1).std(axis=0)
     suspects = [("The chains differ most over", between_chains, 0.2)]
     if count := int(diverging.sum()):

@@ -1,13 +1,14 @@
 """Estimates that have converged, and yet say little about the person."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from tva_bayes.data.values import listing
-from tva_bayes.model.conditions import Conditions, sources
+from tva_bayes.model.conditions import sources
 from tva_bayes.model.design import Design
 from tva_bayes.model.draws import new_subjects, prior_raw
 from tva_bayes.model.guessing import lucky_hits
@@ -15,10 +16,13 @@ from tva_bayes.model.maths import Arrays
 from tva_bayes.model.people import typical_subject
 from tva_bayes.model.results import unit_columns
 from tva_bayes.model.scores import expected_scores
-from tva_bayes.race.rows import Floats
+from tva_bayes.race.rows import Floats, Integers, distinct_rows
 
 type Marks = dict[str, NDArray[np.str_]]
 """By quantity, a word of `MEANINGS` or nothing for each of a design's units."""
+
+type _Finding = tuple[str, str, ArrayLike]
+"""A quantity, a mark, and whether each unit has earned it."""
 
 MEANINGS = {
     "fixed": "the model fixes it, so it is no estimate",
@@ -43,16 +47,9 @@ _DRAWS = 1000
 
 
 def _stem(quantity: str) -> str:
-    return (
-        quantity
-        if quantity in ("t0", "K_attentive")
-        else quantity.split("_")[0].rstrip("0123456789")
-    )
-
-
-def marked_quantities(design: Design, raw: Arrays) -> list[str]:
-    first = {name: value[:1] for name, value in raw.items()}
-    return [q for q in unit_columns(design, first, design.units[:1]) if _stem(q) in _MARKED]
+    """C for C1 and C_left, and so on."""
+    match = re.fullmatch(r"(C|effectiveness|alpha)(\d+|_\w+)", quantity)
+    return match[1] if match else quantity
 
 
 def _scaled(quantity: str, values: Floats) -> Floats:
@@ -66,39 +63,39 @@ def _prior_sd(design: Design, rows: pd.DataFrame, names: list[str]) -> Arrays:
     return {name: _scaled(name, columns[name]).std(axis=0) for name in names}
 
 
-def _limits(design: Design, point: Arrays, names: list[str]) -> Iterator[tuple[str, str, Floats]]:
-    """Each quantity, a mark that it earns from the scores, and for which units."""
-    tables, unit = design.own_tables, design.unit_of_trial
+def _sharing_a_value(design: Design, quantity: str) -> Integers:
+    """A number for each unit, which is the same for those that have one value of a quantity."""
+    predictors = (design.predictors[name] for name in sources(design, quantity))
+    factors = {column for p in predictors for terms in p.terms for column in terms.factors}
+    codes = [pd.factorize(design.units[name])[0] for name in sorted({"subject", *factors})]
+    return distinct_rows(np.column_stack(codes))[1]
+
+
+def _limits(design: Design, point: Arrays, names: list[str]) -> Iterator[_Finding]:
+    """Floors and ceilings."""
+    tables = design.own_tables
     endless = tables._replace(exposure=np.full_like(tables.exposure, _ENDLESS))
     (expected,), (most,) = (expected_scores(design, point, each) for each in (tables, endless))
-    counts = {
-        "trials": np.ones(len(unit)),
-        "hits": design.trials["reported"].values.sum(axis=1),
-        "lucky": lucky_hits(design) if design.model.guessing else np.zeros(len(unit)),
-        "rising": expected < _CEILING * most,
-    }
-    by_unit = pd.DataFrame({name: np.bincount(unit, values) for name, values in counts.items()})
+    hits = design.trials["reported"].values.sum(axis=1)
+    lucky = lucky_hits(design) if design.model.guessing else np.zeros(len(hits))
     columns = unit_columns(design, point)
     for name in names:
         # Conditions that share a value also share what their trials say about it.
-        factors = Conditions(design).factors_of(name) if design.factors else ()
-        own = by_unit.groupby([design.units[k] for k in ("subject", *factors)]).transform("sum")
-        needed = np.maximum(_FLOOR * own["trials"], 3 * np.sqrt(own["lucky"]))
-        yield name, "floor", (own["hits"] - own["lucky"] < needed).to_numpy()
+        sharing = _sharing_a_value(design, name)
+        trials, all_hits, all_lucky, rising = (
+            np.bincount(sharing[design.unit_of_trial], values)[sharing]
+            for values in (None, hits, lucky, expected < _CEILING * most)
+        )
+        needed = np.maximum(_FLOOR * trials, 3 * np.sqrt(all_lucky))
+        yield name, "floor", all_hits - all_lucky < needed
         if _stem(name) in _NEED_RISING_SCORES:
-            yield (
-                name,
-                "ceiling",
-                (own["rising"] < _FEWEST_BELOW_CEILING * own["trials"]).to_numpy(),
-            )
+            yield name, "ceiling", rising < _FEWEST_BELOW_CEILING * trials
         if name == "K":
             attentive = 1 - columns["lapse"][0] if "lapse" in columns else 1
             yield name, "ceiling", columns[f"m{design.max_k}"][0] > attentive / 2
 
 
-def _against_the_group(
-    design: Design, raw: Arrays, names: list[str]
-) -> Iterator[tuple[str, str, Floats]]:
+def _against_the_group(design: Design, raw: Arrays, names: list[str]) -> Iterator[_Finding]:
     """Compare each person's posterior with what the group alone would expect of them.
 
     Taking the one out of the other, as if both were normal, leaves what their own trials say.
@@ -121,10 +118,10 @@ def _against_the_group(
         yield name, "pooled", kept > MOST_OF_PRIOR_SD
 
 
-def _marks(design: Design, raw: Arrays, more: list[tuple[str, str, Floats]]) -> Marks:
-    names = marked_quantities(design, raw)
+def _marks(design: Design, raw: Arrays, names: list[str], more: list[_Finding]) -> Marks:
     point = {name: value.mean(axis=0, keepdims=True) for name, value in raw.items()}
-    fixed = [name for name in names if not sources(design, name.replace("K", "K_attentive"))]
+    # A fixed capacity is no estimate, even if lapses take a little off it.
+    fixed = [n for n in names if not sources(design, "K_attentive" if n == "K" else n)]
     found = [*_limits(design, point, names), *more]
     found += [(name, "fixed", np.ones(len(design.units))) for name in fixed]
     marks = {name: np.full(len(design.units), "", "U7") for name in names}
@@ -133,23 +130,27 @@ def _marks(design: Design, raw: Arrays, more: list[tuple[str, str, Floats]]) -> 
     return marks
 
 
-def mark_posterior(design: Design, raw: Arrays) -> Marks:
-    names = marked_quantities(design, raw)
+def mark_posterior(design: Design, raw: Arrays, quantities: Iterable[str]) -> Marks:
+    """`quantities` are the columns of the estimates that the design can inform."""
+    names = [name for name in quantities if _stem(name) in _MARKED]
     if design.group:
-        return _marks(design, raw, list(_against_the_group(design, raw, names)))
+        return _marks(design, raw, names, list(_against_the_group(design, raw, names)))
     columns, prior = unit_columns(design, raw), _prior_sd(design, design.units, names)
-    sd = {name: _scaled(name, columns[name]).std(axis=0) for name in names}
-    return _marks(design, raw, [(n, "weak", sd[n] > MOST_OF_PRIOR_SD * prior[n]) for n in names])
+    weak: list[_Finding] = [
+        (name, "weak", _scaled(name, columns[name]).std(axis=0) > MOST_OF_PRIOR_SD * prior[name])
+        for name in names
+    ]
+    return _marks(design, raw, names, weak)
 
 
 def mark_maximum(design: Design, point: Arrays, errors: Arrays) -> Marks:
     """`errors` are standard errors by unit, and infinite where the likelihood is flat."""
-    names, weak = marked_quantities(design, point), []
+    names, weak = [name for name in errors if _stem(name) in _MARKED], list[_Finding]()
     columns, prior = unit_columns(design, point), _prior_sd(design, design.units, names)
     for name in names:
         scale = columns[name][0] if _stem(name) in _LOGGED else 1
         weak.append((name, "weak", errors[name] > MOST_OF_PRIOR_SD * prior[name] * scale))
-    return _marks(design, point, weak)
+    return _marks(design, point, names, weak)
 
 
 def mark_population(design: Design, raw: Arrays, marks: Marks) -> dict[str, str]:

@@ -22,6 +22,7 @@ _STATISTICS = {
     "tree_depth": "depth",
 }
 MOST_DRAWS = 1_000_000
+DEEPEST_TREE = 10
 _MOST_CORRELATED = 40  # Up to this many parameters, warm-up is long enough to learn correlations.
 
 
@@ -86,7 +87,10 @@ def _nutpie_model(density: BoundFunction, start: Floats, jitter: Floats | float)
 
 
 class Run:
-    """Chains that are under way in the background. `chains` replaces the sampler's number."""
+    """Chains that are under way in the background. `chains` replaces the sampler's number.
+
+    A draw takes fewer than 2^`depth` steps.
+    """
 
     def __init__(
         self,
@@ -98,6 +102,7 @@ class Run:
         seed: int,
         cores: int,
         chains: int | None = None,
+        depth: int = DEEPEST_TREE,
     ) -> None:
         import nutpie
 
@@ -116,6 +121,7 @@ class Run:
             target_accept=sampler.target_accept,
             cores=min(cores, self.chains),
             adaptation="low_rank" if len(start) <= _MOST_CORRELATED else "diag",
+            maxdepth=depth,
             seed=seed,
             progress_bar=False,
             progress_callback=count if chains else None,

@@ -16,7 +16,7 @@ from tva_bayes.model.maths import NUMPY
 from tva_bayes.race.rows import Floats, Integers
 
 _ROUNDS = 3
-_WIDE_STEP = 0.1  # Wide enough to average over the traditional model's kinks.
+WIDE_STEP = 0.15  # Wide enough to average over the traditional model's kinks.
 
 
 def _maximise(density: BoundFunction, x: Floats, free: Integers) -> Floats:
@@ -42,7 +42,7 @@ def first_point(compiled: Compiled) -> Floats:
     for _ in range(_ROUNDS):
         density = compiled.density()
         x = _maximise(density, x, np.flatnonzero(is_free))
-        (x,) = recentre(compiled, x[None], mean_curvature(density, x[None], subjects, _WIDE_STEP))
+        (x,) = recentre(compiled, x[None], mean_curvature(density, x[None], subjects, WIDE_STEP))
     return x
 
 
@@ -66,6 +66,8 @@ def recentre(compiled: Compiled, points: Floats, curvature: Curvature) -> Floats
     deviation += np.sqrt(variance) * scores.mean(axis=0)
     own_variance = variance * (inverse_root(curvature.subjects) ** 2).sum(axis=-1)
     data["precision"] = np.maximum(1 / own_variance - sd**-2, 0)
-    data["pull"] = data["precision"] * (mean + deviation) + deviation / sd**2
+    pull = data["precision"] * (mean + deviation) + deviation / sd**2
+    # Its last digits depend on the reference levels, and would send the chains on other paths.
+    data["pull"] = pull.astype(np.float32).astype(float)
     scores = (scores - scores.mean(axis=0)) * np.sqrt(variance * (sd**-2 + data["precision"]))
     return np.hstack([points[:, :shared], scores.reshape(len(points), -1)])

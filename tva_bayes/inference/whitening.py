@@ -108,9 +108,7 @@ class Curvature(NamedTuple):
     links: Floats  # (subject, own, population)
 
 
-def mean_curvature(
-    density: BoundFunction, points: Floats, subjects: int, step: float = 1e-5
-) -> Curvature:
+def mean_curvature(density: BoundFunction, points: Floats, subjects: int, step: float) -> Curvature:
     """One difference of the gradient serves the same coordinate of every subject."""
     shared = density.facts["blocks"]["deviation_latent"][0]
     width = (points.shape[1] - shared) // subjects

@@ -143,12 +143,12 @@ class Terms:
             table[name] -= 0.5
         with np.errstate(all="ignore"):
             matrix = (matrix or self._matrix).evaluate_new_data(table).design_matrix
-        matrix = np.asarray(matrix, dtype=float)[:, self.has_intercept :]
-        for column in np.flatnonzero(~np.isfinite(matrix).all(axis=0)):
+        values = np.asarray(matrix, dtype=float)[:, self.has_intercept :]
+        for column in np.flatnonzero(~np.isfinite(values).all(axis=0)):
             raise InputError(
                 f"The term {self.names[column]} is not a finite number on every trial."
             )
-        return matrix
+        return values
 
 
 def _complete(frame: pd.DataFrame, column: str) -> "pd.Series[Any]":

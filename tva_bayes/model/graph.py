@@ -56,7 +56,7 @@ def build_model(design: Design) -> Any:
             elif name in own_edges:
                 _add_within_edge(design, own_edges[name], raw(), data)
             elif not parameter.is_offset:
-                add_bounded(parameter)
+                add_bounded(parameter, is_upper_remote=design.group and name == "sigma0")
         if design.group:
             add_population(design, raw(), data)
         _add_quantities(design, raw())

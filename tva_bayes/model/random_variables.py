@@ -16,23 +16,27 @@ class Softplus(Transform):  # type: ignore[misc]
     """Logarithmic within `width` of a lower bound, and linear beyond.
 
     A log alone would turn a posterior that reaches its bound into a long tail beside a steep wall.
+    With an `upper` bound, it flattens again toward that.
     """
 
     name = "softplus"
     ndim_supp = 0
 
-    def __init__(self, lower: float, width: float) -> None:
-        self.lower, self.width = lower, width
+    def __init__(self, lower: float, width: float, upper: float = math.inf) -> None:
+        self.lower, self.width, self.room = lower, width, (upper - lower) / width
 
     def backward(self, value: Array, *_: Array) -> Array:
-        return self.lower + self.width * pt.softplus(value)
+        distance = pt.softplus(value)
+        return self.lower + self.width * distance / (1 + distance / self.room)
 
     def forward(self, value: Array, *_: Array) -> Array:
         distance = (value - self.lower) / self.width
+        distance = distance / (1 - distance / self.room)
         return distance + pt.log1mexp(-distance)
 
     def log_jac_det(self, value: Array, *_: Array) -> Array:
-        return math.log(self.width) - pt.softplus(-value)
+        flattening = 2 * pt.log1p(pt.softplus(value) / self.room)
+        return math.log(self.width) - pt.softplus(-value) - flattening
 
 
 class Lead(Transform):  # type: ignore[misc]
@@ -70,8 +74,8 @@ def label_dims(name: str, labels: Sequence[str], kind: str = "label") -> tuple[s
     return (f"{name}_{kind}",)
 
 
-def add_bounded(parameter: Parameter) -> Array:
-    """A parameter with its prior, cut to its bounds."""
+def add_bounded(parameter: Parameter, *, is_upper_remote: bool = False) -> Array:
+    """A parameter with its prior, cut to its bounds. A remote bound is one that it seldom nears."""
     family, arguments = parameter.prior.pymc()
     options: dict[str, Any] = {}
     if parameter.labels:  # A length known when compiling makes quicker code.
@@ -81,7 +85,8 @@ def add_bounded(parameter: Parameter) -> Array:
     ends = {"lower": parameter.lower, "upper": parameter.upper}
     ends = {end: float(value) for end, value in ends.items() if math.isfinite(value)}
     if family == "Normal":
-        if "upper" not in ends:
-            options["default_transform"] = Softplus(parameter.lower, arguments["sigma"] / 5)
+        if "upper" not in ends or is_upper_remote:
+            width = arguments["sigma"] / 5
+            options["default_transform"] = Softplus(parameter.lower, width, parameter.upper)
         return pm.TruncatedNormal(parameter.key, **arguments, **ends, **options)
     return pm.Truncated(parameter.key, getattr(pm, family).dist(**arguments), **ends, **options)

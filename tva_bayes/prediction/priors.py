@@ -71,7 +71,7 @@ def draw_prior(
 def draw_group_prior(trials: xr.Dataset, model: Model | None = None, *, seed: int) -> GroupDraw:
     """One population from a group model's priors, and the subjects of `trials` drawn from it."""
     design, rng = Design(model or Model(), trials, group=True), _generator(seed)
-    raw, population = prior_raw(design, 1, rng), {}
+    raw, population = prior_raw(design, 1, rng), dict[str, Floats]()
     for name, parameter in design.parameters.items():
         drawn = {parameter.key: raw[name][0]} if name in raw else {}
         if (key := f"{name}_effect") in raw:

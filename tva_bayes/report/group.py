@@ -254,7 +254,7 @@ def _add_diagnostics(page: Page, view: FitView) -> None:
     attrs, own = view.tree.attrs, view.tree["estimates"].to_dataset()
     r_hat = attrs["r_hat"], float(own["r_hat"].max())
     ess = [min(float(np.min(x[name])) for name in ("ess_bulk", "ess_tail")) for x in (attrs, own)]
-    is_stray = view.tree["sample_stats"]["diverging"].values.mean() < STRAY_DIVERGENCES
+    is_stray = view.group("sample_stats")["diverging"].values.mean() < STRAY_DIVERGENCES
     rows = [
         (
             "Do the chains agree? (R-hat)",
