@@ -95,24 +95,30 @@ def sound_draws(trials):
     posterior = posterior.assign_coords(C_effect0=["group[patient]"]).drop_vars(
         ["K_items", "K_items_spread"]
     )
-    return view.design, posterior, np.zeros((2, 2000), bool)
+
+    def problems(diverged_on=()):
+        coordinates = np.full((2, 2000), -1)
+        coordinates[0, : len(diverged_on)] = diverged_on
+        found = {"diverging": coordinates >= 0, "diverging_coordinate": coordinates}
+        statistics = xr.Dataset({name: (("chain", "draw"), v) for name, v in found.items()})
+        blocks = {"C": [0, 1], "C_spread": [1, 2], "deviation_latent": [2, 2 + 12 * 14]}
+        return " ".join(judge_population(view.design, posterior, statistics, blocks).problems)
+
+    return posterior, problems
 
 
-def test_only_stray_divergences_are_accepted(sound_draws):
-    design, posterior, diverging = sound_draws
-    diverging[0, :3] = True
-    assert judge_population(design, posterior, diverging).problems == []
-    diverging[0, :40] = True
-    posterior["deviation"].values[0, :40, 4, 0] = 3
-    problems = " ".join(judge_population(design, posterior, diverging).problems)
-    assert "diverged on 40 draws" in problems
-    assert "extreme values of the C of subject s05" in problems
+def test_only_stray_divergences_are_accepted_and_the_others_are_traced(sound_draws):
+    posterior, problems = sound_draws
+    assert posterior["deviation"].shape[2:] == (12, 14)
+    assert problems([1] * 3) == ""
+    assert "diverged on 4 draws" in problems([1] * 4)
+    assert "on how much people differ in C." in problems([1] * 4)
+    assert "on the C of subject s05." in problems([0, 1, *[2 + 4 * 14] * 3])
 
 
 def test_chains_that_disagree_name_the_term_and_the_subject(sound_draws):
-    design, posterior, diverging = sound_draws
+    posterior, problems = sound_draws
     posterior["C_effect"].values[0] += 0.1
     posterior["deviation"].values[0, :, 2, 0] += 2
-    problems = " ".join(judge_population(design, posterior, diverging).problems)
-    assert "disagree about the effect of group[patient] on C" in problems
-    assert "the C of subject s03" in problems
+    assert "disagree about the effect of group[patient] on C" in problems()
+    assert "the C of subject s03" in problems()

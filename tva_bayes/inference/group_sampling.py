@@ -6,6 +6,7 @@ own draws have improved.
 """
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -94,6 +95,7 @@ def sample_group(
     most = most_draws(sampler, coordinates.starts.shape[1] // 2)  # Draws are in single precision.
     title, kept, attempt = "Sampling", list[xr.Dataset](), 0
     depth = _first_depth(coordinates.starts.shape[1])
+    diverged_before = math.inf
     while True:
         density = coordinates.whitening.bind(compiled.density())
         run = chains.run(title, density, step, coordinates.starts, next(seeds), depth)
@@ -106,12 +108,14 @@ def sample_group(
 
         chains.journal.tell("Checking the chains.")
         posterior = compiled.variables(statistics["unconstrained_draw"].values)
-        verdict = judge_population(design, posterior, statistics["diverging"].values)
+        verdict = judge_population(design, posterior, statistics, density.facts["blocks"])
         subjects = judge_subjects(design, posterior)
         failed = [verdict] if verdict.problems else [own for own in subjects if own.problems]
         is_short = any(_is_sound(each, sampler.chains * draws) for each in failed)
         can_extend = is_short and 1.5 * draws <= most
-        if attempt > sampler.retries or not (can_extend or verdict.problems):
+        # Smaller steps that did not even halve the divergences will not end them.
+        is_hopeless = verdict.mixed and verdict.divergences > diverged_before / 2 and not can_extend
+        if attempt > sampler.retries or is_hopeless or not (can_extend or verdict.problems):
             used = dataclasses.replace(sampler, draws=draws, target_accept=step.target_accept)
             return Sampled(posterior, statistics, verdict, used, attempt, subjects)
 
@@ -129,5 +133,6 @@ def sample_group(
         else:
             title, kept, depth = "Sampling again, with smaller steps", [], DEEPEST_TREE
             coordinates = _adapt(compiled, statistics["unconstrained_draw"].values, sampler.chains)
+            diverged_before = verdict.divergences if verdict.divergences else math.inf
             rejection = (1 - step.target_accept) / 3
             step = dataclasses.replace(sampler, target_accept=1 - rejection)

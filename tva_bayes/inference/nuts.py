@@ -11,7 +11,7 @@ import xarray as xr
 
 from tva_bayes.errors import InputError
 from tva_bayes.inference.native import BoundFunction
-from tva_bayes.race.rows import Floats
+from tva_bayes.race.rows import Floats, Integers
 
 _STATISTICS = {
     "diverging": "diverging",
@@ -86,9 +86,21 @@ def _nutpie_model(density: BoundFunction, start: Floats, jitter: Floats | float)
     )
 
 
-class Run:
-    """Chains that are under way in the background. `chains` replaces the sampler's number.
+def _largest_jumps(batch: Any) -> Integers:
+    """For each draw that diverged, the coordinate that moved most in its last step. Else −1."""
+    import pyarrow
 
+    starts, ends = (pyarrow.array(batch.column(f"divergence_{end}")) for end in ("start", "end"))
+    found = np.full(len(starts), -1)
+    for draw in np.flatnonzero(ends.is_valid().to_numpy(False)):
+        found[draw] = abs(np.subtract(ends[draw].as_py(), starts[draw].as_py())).argmax()
+    return found
+
+
+class Run:
+    """Chains that are under way in the background.
+
+    With `chains` in place of the sampler's number, it also notes its progress and divergences.
     A draw takes fewer than 2^`depth` steps.
     """
 
@@ -107,6 +119,7 @@ class Run:
         import nutpie
 
         self.sampler, self.chains = sampler, chains or sampler.chains
+        self._is_watched = bool(chains)
         # The callback must not hold on to this object, which holds the thread that calls it.
         self._finished = finished = [0]
 
@@ -122,6 +135,7 @@ class Run:
             cores=min(cores, self.chains),
             adaptation="low_rank" if len(start) <= _MOST_CORRELATED else "diag",
             maxdepth=depth,
+            store_divergences=bool(chains),
             seed=seed,
             progress_bar=False,
             progress_callback=count if chains else None,
@@ -154,6 +168,9 @@ class Run:
 
         sample = ("chain", "draw")
         found = {ours: (sample, stack(statistics, theirs)) for ours, theirs in _STATISTICS.items()}
+        if self._is_watched:
+            jumps = [_largest_jumps(batch)[self.sampler.tune :] for batch in statistics]
+            found["diverging_coordinate"] = sample, np.stack(jumps)
         points = stack(draws, "x").reshape(self.chains, self.sampler.draws, -1)
         return xr.Dataset(
             found | {"unconstrained_draw": ((*sample, "unconstrained_parameter"), points)},

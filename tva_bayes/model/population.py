@@ -41,7 +41,7 @@ def add_population(design: Design, raw: Arrays, data: Arrays) -> None:
     log_jacobian = pt.log(shrink).sum()
 
     if edges(design):
-        deviation, log_squeeze = _within_edges(design, deviation, sd * shrink, raw, data)
+        deviation, log_squeeze = _within_edges(design, deviation, raw, data)
         log_jacobian += log_squeeze
         score = deviation / sd
         for _ in range(depth - 1):
@@ -74,12 +74,11 @@ def _covariance(design: Design) -> tuple[Array, Array, int]:
 
 
 def _within_edges(
-    design: Design, deviation: Array, width: Array, raw: Arrays, data: Arrays
+    design: Design, deviation: Array, raw: Arrays, data: Arrays
 ) -> tuple[Array, Array]:
     """Squeeze each subject's intercept into the range where their trials are possible.
 
-    The population's density is not renormalised to that range. The squeeze is as gradual as the
-    subject's posterior is wide, by `width`, or it would be a wall to the sampler.
+    The population's density is not renormalised to that range.
     """
     log_jacobian = 0.0
     for name, edge in edges(design).items():
@@ -88,8 +87,7 @@ def _within_edges(
         added = equations.by_row(equations.offset(design, name, now, data), name, data)[:, 0]
         room = parameter.link(limit(design, edge, now, data, _MATHS), _MATHS)
         room = edge.side * (room - parameter.link(raw[name], _MATHS) - added)
-        softness = pt.sqrt(edge.softness**2 + width[:, column] ** 2)
-        room = room[data[f"{name}_rows"]].min(axis=1) / softness
-        deviation = deviation[:, column].inc(-edge.side * softness * pt.softplus(-room))
+        room = room[data[f"{name}_rows"]].min(axis=1) / edge.softness
+        deviation = deviation[:, column].inc(-edge.side * edge.softness * pt.softplus(-room))
         log_jacobian -= pt.softplus(-room).sum()
     return deviation, log_jacobian
