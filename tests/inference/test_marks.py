@@ -106,3 +106,13 @@ def test_a_groups_tables_and_report_carry_the_marks(tmp_path):
     )
     assert "ms (marked ceiling)" in conclusion
     assert "t0 of a, b, c" in conclusion
+
+
+def test_a_patient_does_not_inherit_the_controls_mark():
+    trials = tva.simulate(tva.paradigm("combitva", 54), tva.draw_population(4, seed=1), seed=1)
+    model = tva.Model(capacity="traditional", weights="equal", lapses=False)
+    deviation = np.random.default_rng(0).normal(0, 0.05, (2, 100, 4, 5))
+    deviation[:, :, 0, -1] -= 5
+    fit = made_up_fit(trials, model, K=5.9, deviation=deviation)
+    row = tva.place_patient(fit, "s1").query("parameter == 'K'").iloc[0]
+    assert (row["mark"], row["controls_mark"]) == ("", "ceiling")

@@ -9,6 +9,7 @@ import pytest
 import tva_bayes as tva
 from tva_bayes.evidence.candidates import paper_models
 from tva_bayes.model.design import Design
+from tva_bayes.model.identification import identify
 from tva_bayes.model.observations import observe
 
 PERSON = {"K": 3.2, "C": 60, "t0": 15, "alpha": 0.5}
@@ -95,3 +96,17 @@ def test_more_wrong_letters_than_the_alphabet_has_are_not_refused():
     data = observe(Design(tva.Model(), trials))
     assert data["alphabet"] == [4]
     assert np.isfinite(data["luck_log_ways"]).all()
+
+
+def test_an_alphabet_is_only_a_size(trials):
+    assert choices(tva.Model(capacity="traditional", alphabet=26), trials) == (False, False, None)
+    with pytest.raises(tva.InputError, match="displays use 20 letters"):
+        observe(Design(tva.Model(alphabet=5), trials))
+
+
+def test_guesses_that_cannot_occur_are_not_counted_as_parameters():
+    design = tva.paradigm("whole_report")
+    plain, guessing = (
+        identify(Design(tva.Model(max_k=4, guessing=choice), design)) for choice in (False, True)
+    )
+    assert (guessing.rank - plain.rank, guessing.unidentified) == (5, [])

@@ -123,6 +123,7 @@ def test_parameters_that_did_not_converge_are_announced():
         ({"laterality": 0.3}, None, "names the regions"),
         ({"laterality": 0.3, "w": [1] * 6}, SIDES, "weights make it 0.50"),
         ({"guess": 1}, tva.Model(alphabet=2), "alphabet"),
+        ({"guess": 1}, tva.Model(guessing=False), "the model has none"),
         ({"sigma0": 5}, tva.Model(threshold="constant"), "constant threshold has none"),
         ({}, tva.Model(capacity="binomial"), "need a value for pK"),
         ({"effectiveness": 2}, None, "one exposure"),
@@ -231,6 +232,6 @@ def test_people_lapse_and_guess_only_when_given_a_rate():
 
 
 def test_a_table_of_estimates_brings_its_alphabet_to_larger_displays():
-    row = PERSON | {"t0": 50, "guess0": 3.0, "guess1": 0.0, "guess_all": 0.0, "alphabet": 30}
+    row = PERSON | {"t0": 50, "guess0": 3.0, "guess1": 0.0, "guess_all": 0.0, "alphabet_size": 30}
     blind = tva.predict(pd.DataFrame([row]), design("TTTTT", 10, 1)).scores
     assert blind["mean_score"].item() == pytest.approx(5 * 3 / 33)

@@ -10,6 +10,7 @@ import xarray as xr
 
 import tva_bayes as tva
 from tva_bayes.cli import build_parser
+from tva_bayes.cli.compare import _models
 from tva_bayes.cli.group import trials_and_model
 from tva_bayes.inference.fits import FitView
 
@@ -95,3 +96,9 @@ def test_the_group_command_takes_an_old_fits_trials_and_model():
     assert trials.equals(FitView(saved("group")).trials)
     formula = "C + K ~ group + cue + (1 + cue | subject)"
     assert model == tva.Model(weights="equal", lapses=True, guessing=True, formulas=formula)
+
+
+def test_a_variant_beside_an_old_fit_has_no_lapses_or_guessing_either():
+    path = FOLDER / "nuts.nc"
+    args = build_parser().parse_args(["compare", str(path), "--threshold", "constant"])
+    assert _models(args, [path]) == [tva.Model(threshold="constant", lapses=False, guessing=False)]

@@ -72,8 +72,13 @@ def _saved_fits(args: argparse.Namespace) -> list[Path]:
     return fits.paths
 
 
-def _models(args: argparse.Namespace, *, besides_fits: bool) -> "list[Model]":
-    """Each model file, as changed by the other options, in each variant that is asked for."""
+def _models(args: argparse.Namespace, fits: list[Path]) -> "list[Model]":
+    """Each model file, as changed by the other options, in each variant that is asked for.
+
+    A variant that is set beside saved fits has the first one's lapses and guessing, by default.
+    """
+    from tva_bayes.inference.fits import FitView
+    from tva_bayes.inference.storage import load_fit
     from tva_bayes.model.specification import PAPER_MODELS, Model
 
     if args.name:
@@ -82,13 +87,19 @@ def _models(args: argparse.Namespace, *, besides_fits: bool) -> "list[Model]":
     for file in args.models or [None]:
         base = model_from_options(argparse.Namespace(**vars(args), model=file))
         kinds = {option: getattr(args, f"{option}_kinds") for option in ("capacity", "threshold")}
-        if besides_fits or len(args.models) > 1:
+        if fits or len(args.models) > 1:
             if not any(kinds.values()):
                 named = base.replace(name=base.name or Path(file).stem) if file else base
                 models += [named] * (named != Model())
                 continue
             usual = [base.to_dict()]
+            if fits and not file:
+                saved = FitView(load_fit(fits[0])).stated_model
+                unstated = [name for name in ("lapses", "guessing") if getattr(base, name) is None]
+                base = base.replace(**{name: getattr(saved, name) for name in unstated})
         else:
+            if args.alphabet and not base.wants("guess"):
+                raise InputError("These models have no guessing. Add --guessing to --alphabet.")
             base, usual = base.as_in_the_paper(group=args.group), list(PAPER_MODELS)
         capacities, thresholds = (
             dict.fromkeys(given or [options[name] for options in usual])
@@ -109,7 +120,7 @@ def run(args: argparse.Namespace) -> int:
     replicates = REPLICATES if args.replicates is None else args.replicates
     settings = comparing.checked_settings(sampler_from_options(args), replicates, args.seed)
     fits = _saved_fits(args)
-    models = _models(args, besides_fits=bool(fits))
+    models = _models(args, fits)
     if group_compare.is_wanted(args, fits):
         return group_compare.run(args, fits, models)
     trials = None if fits else read_from_options(args)

@@ -109,8 +109,11 @@ def model_from_options(args: argparse.Namespace, usual: "Model | None" = None) -
     for name in _NAMED:
         changes[name] = {**getattr(model, name), **_named_values(name, getattr(args, name))}
     model = model.replace(**changes, formulas=[*model.formulas, *args.formulas])
-    if args.alphabet is not None and model.guessing is False:
-        raise InputError("--alphabet is only used with guessing, which this model leaves out.")
+    guessing = model.wants("guess")
+    if args.alphabet is not None and not (
+        guessing or (guessing is None and model.capacity != "traditional")
+    ):
+        raise InputError("--alphabet is only used with guessing. Add --guessing.")
     return model
 
 

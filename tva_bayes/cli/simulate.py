@@ -142,12 +142,13 @@ def _precision(
     fitting: dict[str, Any],
 ) -> int:
     from tva_bayes.data import write_table
-    from tva_bayes.prediction.planning import precision, trial_counts, true_values
+    from tva_bayes.prediction.planning import as_truth, precision, trial_counts, true_values
     from tva_bayes.report.formats import number
     from tva_bayes.report.planning import main_rows, precision_report
 
     counts = trial_counts(design, args.trials)
-    true_values(design, people, model)  # Bad parameters are refused before --out is touched.
+    # Bad parameters are refused before --out is touched.
+    true_values(design, people, as_truth(model))
 
     def work(folder: Path) -> int:
         table = precision(

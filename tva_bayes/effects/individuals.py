@@ -153,6 +153,7 @@ def place_patient(
                 mean = np.median(draws[:, i]) if title == "z" else mean
                 record |= {title: mean, f"{title}_lower": lower, f"{title}_upper": upper}
             record["controls_are"] = describe(chosen) or "the whole population"
+            record["controls_mark"] = view.population_marks.get(name, "")
             table.append(record | {"mark": marks[name][i] if name in marks else ""})
     result = as_table(view, table).assign(converged=view.converged and converged)
     # Conditions that differ in nothing that matters to a quantity are one.

@@ -36,7 +36,7 @@ def as_table(view: FitView, rows: list[dict[str, Any]]) -> pd.DataFrame:
 
 
 def _mark(view: FitView, row: dict[str, Any]) -> str:
-    return row.get("mark") or view.population_marks.get(row["parameter"], "")
+    return str(row.get("mark", view.population_marks.get(row["parameter"], "")))
 
 
 class BayesFactor(NamedTuple):

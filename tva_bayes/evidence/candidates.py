@@ -14,7 +14,7 @@ from tva_bayes.inference.fitting import prepare, trials_digest
 from tva_bayes.inference.storage import load_fit
 from tva_bayes.inference.subjects import checked_parts, describe_key
 from tva_bayes.model.defaults import resolve
-from tva_bayes.model.specification import PAPER_MODELS, Model
+from tva_bayes.model.specification import OPTIONAL, PAPER_MODELS, Model
 
 type Saved = xr.DataTree | str | PathLike[str]
 
@@ -66,7 +66,10 @@ def labelled(
         differences = [
             _describe(option, value)
             for option, value in own.items()
-            if value and value != usual[option] and any(value != other[option] for other in alike)
+            if value
+            and value != usual[option]
+            # Lapses and guessing come unasked, so any difference in them is spelt out.
+            and any(value != o[option] for o in (options if option in OPTIONAL.values() else alike))
         ]
         if (label := ", ".join([model.label, *differences])) in found:
             raise InputError(f"Two models are called {label}. Give them different names.")

@@ -18,7 +18,7 @@ from tva_bayes.evidence.estimate import Evidence
 from tva_bayes.evidence.importance import importance_estimate
 from tva_bayes.model import pooling
 from tva_bayes.model.design import Design
-from tva_bayes.model.guessing import guess_label, log_ways, wrong_letters
+from tva_bayes.model.guessing import guess_label, log_ways, possible_guesses, wrong_letters
 from tva_bayes.model.maths import NUMPY
 from tva_bayes.model.parameters import Parameter
 from tva_bayes.race.rows import Floats, distinct_rows
@@ -166,7 +166,7 @@ def extras(guessing: Design, rng: np.random.Generator) -> Extras:
         + logsumexp(log_weights)
         - logsumexp(log_weights[:, None] - by_subject, axis=0),
         float(loglik + counts.ways.sum()),
-        counts.guess.size,
+        int(possible_guesses(guessing).sum()),
     )
 
 

@@ -74,7 +74,9 @@ class Chains:
                 while waiting and len(running) < self.cores:
                     i = waiting.pop(0)
                     where = {"start": starts[i], "jitter": _JITTER, "seed": int(seeds[i])}
-                    running[i] = Run(density, sampler, **where, cores=1, chains=1, depth=depth)
+                    running[i] = Run(
+                        density, sampler, **where, cores=1, chains=1, depth=depth, is_watched=True
+                    )
                 for i, run in list(running.items()):
                     with contextlib.suppress(TimeoutError):
                         chain = run.result(_SECONDS_BETWEEN_LOOKS)

@@ -38,7 +38,7 @@ MARK = "_mark"
 _SUFFIXES = ("", "_sd", "_lower", "_upper")
 _QUALITY = ("trials", "error_rate", "r_squared", "K_min", "K_max", "p_inc")
 _SCALARS = ("loglik", "parameters", "aic", "bic", "r_hat", "ess_bulk", "ess_tail", "divergences")
-ABOUT_THE_FIT = {*_SCALARS, *_QUALITY, "alphabet", "converged", "problems", "notes"}
+ABOUT_THE_FIT = {*_SCALARS, *_QUALITY, "alphabet_size", "converged", "problems", "notes"}
 """The columns of the estimates that neither name a person nor estimate a parameter."""
 
 
@@ -171,7 +171,7 @@ class FitView:
         table |= {name: self.tree.attrs[name] for name in _SCALARS if name in self.tree.attrs}
         table |= {name: found[name].values for name in _QUALITY if name in found}
         if self.format > 1 and self.model.guessing:
-            table["alphabet"] = self.model.alphabet
+            table["alphabet_size"] = self.model.alphabet
         table |= {"problems": " ".join(self.problems), "notes": " ".join(self.notes)}
         if self.is_group:  # A subject's own chains can fail where the population's pass.
             table |= {name: found[name].values for name in ("r_hat", "ess_bulk", "ess_tail")}

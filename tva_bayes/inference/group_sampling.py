@@ -135,4 +135,4 @@ def sample_group(
             coordinates = _adapt(compiled, statistics["unconstrained_draw"].values, sampler.chains)
             diverged_before = verdict.divergences if verdict.divergences else math.inf
             rejection = (1 - step.target_accept) / 3
-            step = dataclasses.replace(sampler, target_accept=1 - rejection)
+            step = dataclasses.replace(sampler, draws=draws, target_accept=1 - rejection)

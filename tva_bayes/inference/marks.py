@@ -98,7 +98,9 @@ def _limits(design: Design, point: Arrays, names: list[str]) -> Iterator[_Findin
 def _against_the_group(design: Design, raw: Arrays, names: list[str]) -> Iterator[_Finding]:
     """Compare each person's posterior with what the group alone would expect of them.
 
-    Taking the one out of the other, as if both were normal, leaves what their own trials say.
+    Taking the one out of the other, as if both were normal, leaves what their own trials say. In
+    the group's SDs, a posterior with the SD `kept` and the mean `shift` has the reliability
+    1 − kept², and comes from an own estimate of shift / reliability.
     """
     nobody = np.zeros(len(design.units), np.int64)
     typical = unit_columns(design, typical_subject(design, raw), design.units, nobody)

@@ -100,7 +100,7 @@ def _largest_jumps(batch: Any) -> Integers:
 class Run:
     """Chains that are under way in the background.
 
-    With `chains` in place of the sampler's number, it also notes its progress and divergences.
+    `chains` replaces the sampler's number. One that `is_watched` notes progress and divergences.
     A draw takes fewer than 2^`depth` steps.
     """
 
@@ -115,11 +115,12 @@ class Run:
         cores: int,
         chains: int | None = None,
         depth: int = DEEPEST_TREE,
+        is_watched: bool = False,
     ) -> None:
         import nutpie
 
         self.sampler, self.chains = sampler, chains or sampler.chains
-        self._is_watched = bool(chains)
+        self._is_watched = is_watched
         # The callback must not hold on to this object, which holds the thread that calls it.
         self._finished = finished = [0]
 
@@ -135,10 +136,10 @@ class Run:
             cores=min(cores, self.chains),
             adaptation="low_rank" if len(start) <= _MOST_CORRELATED else "diag",
             maxdepth=depth,
-            store_divergences=bool(chains),
+            store_divergences=is_watched,
             seed=seed,
             progress_bar=False,
-            progress_callback=count if chains else None,
+            progress_callback=count if is_watched else None,
             return_raw_trace=True,
             blocking=False,  # Blocking would turn Ctrl-C into a result.
         )

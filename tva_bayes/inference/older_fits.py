@@ -56,7 +56,8 @@ def in_current_coordinates(compiled: Compiled, statistics: xr.Dataset) -> xr.Dat
     density, draws = compiled.density(), statistics["unconstrained_draw"].values.copy()
     column = density.facts["blocks"]["t0"][0]
     t0, step = draws[..., column].copy(), 512.0
-    draws[..., column] = 7 - step
+    # Bisection, over coordinates that put t0 from a second before its edge to far beyond it.
+    draws[..., column] = math.log(1000) - step
     while (step := step / 2) > 1e-7:  # t0 falls as its coordinate rises.
         draws[..., column] += step * np.sign(compiled.variables(draws)["t0"].values - t0)
     changed = {"unconstrained_draw": draws, "lp": density.numbers(draws)}

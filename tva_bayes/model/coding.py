@@ -44,12 +44,13 @@ class Coding:
 
         first = distinct_rows(plain)[0]
         plain = np.column_stack([np.ones(len(first)), plain[first]])
+        self._halved = terms.indicators
+        own = self.evaluate(frame.iloc[first])
         # Centring a column of 0 and 1 must not change the model, as it would in a lone `a:b`.
-        for self._halved in (terms.indicators, []):
+        if not np.allclose(plain @ np.linalg.lstsq(plain, own)[0], own):
+            self._halved = []
             own = self.evaluate(frame.iloc[first])
-            change = np.linalg.lstsq(plain, own)[0].round(12)
-            if np.allclose(plain @ change, own):
-                break
+        change = np.linalg.lstsq(plain, own)[0].round(12)
         self.at_reference, self.to_reference = change[0], change[1:]
 
     def evaluate(self, frame: pd.DataFrame) -> Floats:

@@ -36,7 +36,7 @@ def resolve(model: Model, trials: xr.Dataset, *, group: bool) -> Resolved:
         lapses = can_lapse and most_targets >= FEWEST_TARGETS_FOR_LAPSES
 
     guessing, alphabet, notes = model.wants("guess"), model.alphabet, []
-    if guessing is None and is_traditional and not alphabet:
+    if guessing is None and is_traditional:
         guessing = False
     if guessing is not False:
         alphabet = alphabet or letters_shown(trials)
@@ -55,7 +55,7 @@ def resolve(model: Model, trials: xr.Dataset, *, group: bool) -> Resolved:
 def _obstacle_to_guessing(trials: xr.Dataset, alphabet: int, most_targets: int) -> str:
     if not has_letters(trials):
         return "the trials do not record wrong letters"
-    if alphabet <= most_targets:
+    if letters_shown(trials) <= alphabet <= most_targets:
         return "a display holds every letter of the alphabet, so no guess can be seen to be wrong"
     if trials["reported"].values.sum(axis=1).max(initial=0) > MOST_HITS:
         return f"a trial has more than {MOST_HITS} hits"

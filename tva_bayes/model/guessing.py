@@ -10,6 +10,7 @@ one for trials on which every target was stored. The factor after P(Q) is the ke
 """
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import gammaln
 
 from tva_bayes.data import has_letters
@@ -25,6 +26,13 @@ def guess_label(design: Design, stored: Integers, targets: Integers) -> Integers
     """Which of the `guess` values applies."""
     last = design.most_targets
     return np.where(stored >= targets, last, np.minimum(stored, last - 1))
+
+
+def possible_guesses(design: Design) -> NDArray[np.bool_]:
+    """Which of the `guess` values can apply, given the displays and the largest K."""
+    targets = np.unique(design.trials["target"].values.sum(axis=1))[:, None]
+    stored = np.minimum(np.arange(design.max_k + 1), targets)
+    return np.isin(np.arange(design.most_targets + 1), guess_label(design, stored, targets))
 
 
 def guess_chance(design: Design, guess: Array) -> Array:

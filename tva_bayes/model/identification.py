@@ -14,6 +14,7 @@ from tva_bayes.model import equations
 from tva_bayes.model.capacities import cutpoints_of
 from tva_bayes.model.coordinates import Coordinates
 from tva_bayes.model.design import Design
+from tva_bayes.model.guessing import possible_guesses
 from tva_bayes.model.maths import NUMPY, Arrays
 from tva_bayes.model.results import result_columns
 from tva_bayes.race.rows import Floats, distinct_rows
@@ -51,14 +52,17 @@ def identify(design: Design) -> Identification:
         race.rates[..., rate_row, :] * lead / np.maximum(level[trial, None], 20) / 10,
         race.spread[..., threshold_row, None] / lead * np.minimum(abs(lead.mean(axis=0)), 20) / 20,
         race.m[..., m_row, :].cumsum(axis=-1) * (np.arange(design.max_k + 1) < items),
-        values.get("guess", np.zeros((1, 1))),
     ]
+    if "guess" in values:
+        features.append(values["guess"] * possible_guesses(design))
     slopes = np.hstack([_slopes(feature, len(x)) for feature in features])
     directions, strength, _ = np.linalg.svd(np.linalg.qr(slopes.T, mode="r").T)
     rank = int((strength > 1e-7 * strength.max(initial=0)).sum())
 
     unidentified = ["K", "m1", "K_attentive"][: 2 + design.has("lapse")] * (design.max_k == 1)
     for name, value in result_columns(design, raw).items():
+        if name.startswith("guess") and " ~ " not in name:
+            continue  # One that cannot apply does no harm, and other displays may need it.
         slope = _slopes(value[..., None], len(x))
         if np.linalg.norm(directions[:, rank:].T @ slope) > 1e-4 * np.linalg.norm(slope) + 1e-9:
             unidentified.append(name)

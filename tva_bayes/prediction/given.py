@@ -82,7 +82,7 @@ def given_numbers(row: Mapping[str, Any], model: Model) -> Numbers:
     """A row's parameters and alphabet, unless blank, and the parameters that the model fixes."""
     found = {}
     for name, value in row.items():
-        if (is_parameter(name) or name == "alphabet") and not pd.isna(value) and value != "":
+        if (is_parameter(name) or name == "alphabet_size") and not pd.isna(value) and value != "":
             try:
                 found["t0" if name == "mu0" else name] = float(value)
             except ValueError:
@@ -125,10 +125,13 @@ def implied_model(given: Numbers, model: Model) -> Model:
         threshold = "constant"
     guessing = bool(model.guessing) or _has(given, "guess")
     lapses = bool(model.lapses) or "lapse" in given or (capacity == "free" and "m0" in given)
+    for option, is_given in ("lapses", lapses), ("guessing", guessing):
+        if is_given and getattr(model, option) is False:
+            raise InputError(f"The parameters have a rate for {option}, but the model has none.")
     found = Model.from_dict(
         {"weights": "equal", "capacity": capacity, "threshold": threshold, "guessing": guessing}
         | {"lapses": lapses, "regions": model.regions, "max_k": model.max_k}
-        | {"alphabet": model.alphabet or given.get("alphabet") or USUAL_ALPHABET}
+        | {"alphabet": model.alphabet or given.get("alphabet_size") or USUAL_ALPHABET}
         | options
     )
     for name in ("sigma0", "shift"):

@@ -159,7 +159,7 @@ def _of_table(table: pd.DataFrame, matcher: _Matcher, stated: Model) -> Iterator
             continue
         try:
             numbers = given.given_numbers(row, stated)
-            alike = tuple(numbers), numbers.get("alphabet"), matcher.rows(key).tobytes()
+            alike = tuple(numbers), numbers.get("alphabet_size"), matcher.rows(key).tobytes()
             if alike not in designs:
                 model = given.implied_model(numbers, stated)
                 designs = {alike: given.given_design(model, numbers, trials)}

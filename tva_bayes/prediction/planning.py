@@ -59,7 +59,7 @@ def precision(
     `bias`, `rmse`, `interval_width` (its median), `coverage` and `reliability` (the squared
     correlation with the truth) are over the fits that converged, which `converged` counts.
     """
-    template, true_model = first_subject(as_trials(design)), true_model or model
+    template, true_model = first_subject(as_trials(design)), true_model or as_truth(model)
     counts = trial_counts(template, trials)
     people = _people(parameters, subjects, true_model, template, seed)
     truth, rows = true_values(template, people, true_model), []
@@ -79,6 +79,13 @@ def precision(
             if is_parameter(name) and f"{name}_true" in paired
         ] or [{"trials": count, "parameter": ""} | about]
     return pd.DataFrame(rows)
+
+
+def as_truth(fitted: Model | None) -> Model | None:
+    """People may lapse or guess where the model that is fitted to them does not."""
+    if fitted is None:
+        return None
+    return fitted.replace(lapses=fitted.lapses or None, guessing=fitted.guessing or None)
 
 
 def trial_counts(design: xr.Dataset, trials: int | Iterable[int] | None) -> list[int]:

@@ -46,7 +46,7 @@ def _table(design: Design, raw: Arrays, count: int, more: Arrays) -> pd.DataFram
             ..., 0
         ]
     if design.model.guessing:
-        columns["alphabet"] = design.model.alphabet
+        columns["alphabet_size"] = design.model.alphabet
     table = units.drop(columns=design.covariates).iloc[np.tile(np.arange(len(units)), count)]
     shape = count, len(units)
     values = {name: np.broadcast_to(column, shape).ravel() for name, column in columns.items()}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tva_bayes.race.closed_form import Shape
+from tva_bayes.race.closed_form import Shape, luck_field
 from tva_bayes.race.compiling import kernel
 from tva_bayes.race.lanes import WIDTH, Lanes, LaneTable, as_table, lane, splat
 from tva_bayes.race.special import exp_and_expm1, log
@@ -35,13 +35,16 @@ class Row(NamedTuple):
     anchor: float  # lead/spread for hits that only the Gaussian tail allows, otherwise 0.
     missed_rate: float
     inputs: NDArray[np.float64]
-    room: NDArray[np.float64]  # P(K ≥ hits + j), by the number j of stored distractors.
-    full: NDArray[np.float64]  # P(K = hits + j)
+    guessing: bool  # Then any of the hits may be luck, and they are counted like distractors.
+    room: NDArray[np.float64]  # P(K ≥ certain hits + j), by the number j of counted items stored.
+    full: NDArray[np.float64]  # P(K = certain hits + j)
     pending: LaneTable  # By item: the chance that it has not finished.
     finished: LaneTable
     count: LaneTable  # [i·stride + j]: the chance that j of the first i distractors finished,
     flux: LaneTable  # and the rate at which another of them then does.
     stride: int
+    hit_count: LaneTable  # The same for the hits, with a stride of hits + 1.
+    hit_flux: LaneTable
 
 
 class Nodes(NamedTuple):
@@ -57,7 +60,7 @@ class Nodes(NamedTuple):
 @kernel
 def row_lanes(items: int) -> int:
     """The workspace that `new_row` takes."""
-    return 2 * items + 2 * (items + 1) ** 2
+    return 2 * items + 2 * (items + 1) ** 2 + 2
 
 
 @kernel
@@ -69,20 +72,24 @@ def new_row(
     inputs: NDArray[np.float64],
     workspace: NDArray[np.float64],
     offset: int,
+    guessing: bool = False,
 ) -> Row:
     items, stride = shape.items, shape.distractors + 1
     missed_rate = 0.0
     for item in range(shape.hits + shape.distractors, items):
         missed_rate += inputs[item]
-    room, full = np.zeros(stride), np.zeros(stride)
-    for spare in range(shape.capacities - shape.hits):
-        mass = inputs[items + shape.hits + spare]
-        for j in range(min(stride, spare + 1)):
+    certain = 0 if guessing else shape.hits
+    states = stride + shape.hits - certain + 1
+    room, full = np.zeros(states), np.zeros(states)
+    for spare in range(shape.capacities - certain):
+        mass = inputs[items + certain + spare]
+        for j in range(min(states, spare + 1)):
             room[j] += mass
             full[j] += mass if j == spare else 0.0
     if spread < 1e-13 * abs(lead):
         spread = 0.0
-    in_tail = family == GAUSSIAN and lead < 0 < spread and shape.hits > 0
+    in_tail = family == GAUSSIAN and lead < 0 < spread and certain > 0
+    first_hit_count = offset + 2 * items + 2 * stride * stride
     return Row(
         shape,
         family,
@@ -91,6 +98,7 @@ def new_row(
         lead / spread if in_tail else 0.0,
         missed_rate,
         inputs,
+        guessing,
         room,
         full,
         as_table(workspace, offset),
@@ -98,22 +106,55 @@ def new_row(
         as_table(workspace, offset + 2 * items),
         as_table(workspace, offset + 2 * items + stride * stride),
         stride,
+        as_table(workspace, first_hit_count),
+        as_table(workspace, first_hit_count + (shape.hits + 1) ** 2),
     )
 
 
 @kernel
-def _count_distractors(row: Row) -> None:
-    """The Poisson-binomial recursion, which replaces the sum over subsets of distractors."""
-    row.count[0], row.flux[0] = splat(1.0), splat(0.0)
-    for i in range(row.shape.distractors):
-        item, old, new = row.shape.hits + i, i * row.stride, (i + 1) * row.stride
+def _count_finished(row: Row, first: int, items: int, counts: LaneTable, fluxes: LaneTable) -> None:
+    """The Poisson-binomial recursion, which replaces the sum over subsets of some items."""
+    counts[0], fluxes[0] = splat(1.0), splat(0.0)
+    for i in range(items):
+        item, old, new = first + i, i * (items + 1), (i + 1) * (items + 1)
         pending, finished = row.pending[item], row.finished[item]
-        row.count[new] = row.flux[new] = splat(0.0)
+        counts[new] = fluxes[new] = splat(0.0)
         for j in range(i + 1):
-            count, flux = row.count[old + j], row.flux[old + j]
-            row.count[new + j] += pending * count
-            row.flux[new + j] += pending * (flux + row.inputs[item] * count)
-            row.count[new + j + 1], row.flux[new + j + 1] = finished * count, finished * flux
+            count, flux = counts[old + j], fluxes[old + j]
+            counts[new + j] += pending * count
+            fluxes[new + j] += pending * (flux + row.inputs[item] * count)
+            counts[new + j + 1], fluxes[new + j + 1] = finished * count, finished * flux
+
+
+@kernel
+def weigh_distractors(row: Row, lucky_stored: int) -> tuple[Lanes, Lanes, Lanes]:
+    """The chances of fitting and of filling memory, and the rate at which a distractor is refused.
+
+    `lucky_stored` is how many hits take up room beyond the certain ones.
+    """
+    a = full = flux = splat(0.0)
+    last = row.shape.distractors * row.stride
+    for j in range(row.shape.distractors + 1):
+        a += row.room[lucky_stored + j] * row.count[last + j]
+        full += row.full[lucky_stored + j] * row.count[last + j]
+        flux += row.full[lucky_stored + j] * row.flux[last + j]
+    return a, full, flux
+
+
+@kernel
+def _weigh_lucky_hits(row: Row) -> tuple[Lanes, Lanes, Lanes]:
+    """`weigh_distractors`, summed with their luck over the numbers of hits that are stored."""
+    hits = row.shape.hits
+    _count_finished(row, 0, hits, row.hit_count, row.hit_flux)
+    a = full = flux = splat(0.0)
+    for stored in range(hits + 1):
+        luck, at = row.inputs[luck_field(row.shape, stored)], hits * (hits + 1) + stored
+        count, hit_flux = luck * row.hit_count[at], luck * row.hit_flux[at]
+        own_a, own_full, own_flux = weigh_distractors(row, stored)
+        a += count * own_a
+        full += count * own_full
+        flux += count * own_flux + hit_flux * own_full
+    return a, full, flux
 
 
 @kernel
@@ -124,19 +165,14 @@ def evaluate(row: Row, start: float, width: float, position: Lanes) -> Nodes:
     for item in range(row.shape.hits + row.shape.distractors):
         row.pending[item], change = exp_and_expm1(-row.inputs[item] * time)
         row.finished[item] = -change
-        if item < row.shape.hits:
+        if item < row.shape.hits and not row.guessing:
             if lane(product, 0) * -lane(change, 0) < 1e-200:
                 product, log_product = splat(1.0), log_product + log(product)
             product *= -change
     log_product += log(product)
 
-    _count_distractors(row)
-    a = full = flux = splat(0.0)
-    last = row.shape.distractors * row.stride
-    for j in range(row.shape.distractors + 1):
-        a += row.room[j] * row.count[last + j]
-        full += row.full[j] * row.count[last + j]
-        flux += row.full[j] * row.flux[last + j]
+    _count_finished(row, row.shape.hits, row.shape.distractors, row.count, row.flux)
+    a, full, flux = _weigh_lucky_hits(row) if row.guessing else weigh_distractors(row, 0)
 
     z = splat(1.0 if row.family == EXPONENTIAL else 0.0)  # The mean of Z, for a point mass.
     log_density = log_survival = splat(-math.inf)

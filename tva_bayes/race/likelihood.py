@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tva_bayes.race import closed_form as sums
 from tva_bayes.race.closed_form import Shape, closed_form, used_fields
 from tva_bayes.race.compiling import array, entry_point, kernel
-from tva_bayes.race.integral import workspace_lanes
+from tva_bayes.race.integral import integral, workspace_lanes
 from tva_bayes.race.lanes import (
     WIDTH,
     as_table,
@@ -23,7 +23,6 @@ from tva_bayes.race.lanes import (
     where,
     with_lane,
 )
-from tva_bayes.race.lucky_hits import integral_over_subsets
 from tva_bayes.race.rows import PER_MS, Floats, Integers, Rows
 
 _SMALLEST = math.ulp(0.0)
@@ -87,7 +86,7 @@ def _fill_batches(
                 for field in range(used):
                     row_inputs[field] = lane(inputs[field], i)
                 time = lane(exposure, i)
-                logp[batch * WIDTH + i] = integral_over_subsets(
+                logp[batch * WIDTH + i] = integral(
                     shape, guessing, family, time, row_inputs, row_gradient, workspace, fields
                 )
                 for field in range(used):

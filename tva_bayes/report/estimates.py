@@ -179,7 +179,12 @@ def add_cautions(page: Page, table: pd.DataFrame) -> None:
 
 
 def add_estimates(
-    page: Page, table: pd.DataFrame, keys: Sequence[str], *, links: Iterable[str] | None = None
+    page: Page,
+    table: pd.DataFrame,
+    keys: Sequence[str],
+    *,
+    links: Iterable[str] | None = None,
+    with_cautions: bool = True,
 ) -> None:
     """`keys` are the columns that identify a row. `links` are as for `Page.table`."""
     names, sound = estimated(table), table["converged"].to_numpy(bool)
@@ -192,9 +197,10 @@ def add_estimates(
         crosses = " Red marks fits that did not converge or failed." * (not sound.all())
         caption = f"Estimates with 95% intervals, in order of {names[0]}.{crosses}"
         if "marked" in summary:
-            caption += " Hollow grey ones are marked, for the reasons below."
+            caption += " Hollow grey ones are marked."
         page.figure(plot_estimates(table), caption)
-    add_cautions(page, table)
+    if with_cautions:
+        add_cautions(page, table)
     columns = [(key, labels(table[key]).tolist()) for key in keys]
     if not sound.all():
         failed = table["problems"].str.startswith(NOT_FITTED)

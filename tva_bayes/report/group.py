@@ -212,17 +212,16 @@ def _add_subjects(page: Page, view: FitView, results: Results) -> None:
             group_figures.plot_shrinkage(view.tree),
             "Shrinkage. Each point is a subject, over all their conditions, fitted alone by "
             "maximum likelihood and in the group. The less their own trials tell, the further the "
-            "group pulls them from the diagonal. Orange diamonds lie beyond the edge. Subjects "
-            "whose separate fit failed are left out.",
+            "group pulls them from the diagonal. Orange diamonds lie beyond the edge, and "
+            "hollow points are marked. Subjects whose separate fit failed are left out.",
         )
     except InputError as error:
         page.text(f"The shrinkage figure could not be drawn. {error}")
     table = results.estimates
     keys = [key for key in key_columns(table) if key in ("subject", *view.design.factors)]
     with page.details("Each subject's estimates"):
-        add_estimates(
-            page, table[[c for c in table if c in keys or c not in key_columns(table)]], keys
-        )
+        shown = table[[c for c in table if c in keys or c not in key_columns(table)]]
+        add_estimates(page, shown, keys, with_cautions=False)
 
 
 def _add_fit(page: Page, view: FitView, estimates: pd.DataFrame) -> None:

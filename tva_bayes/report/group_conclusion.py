@@ -88,5 +88,10 @@ def patient_sentences(patients: pd.DataFrame) -> Iterator[str]:
         for _, row in rows[rows["mark"] != ""].drop_duplicates("parameter").iterrows():
             mark = row["mark"]
             yield f"{subject}'s {row['parameter']} is marked {mark}, since {MEANINGS[mark]}."
+        for _, row in rows[rows["controls_mark"] != ""].drop_duplicates("parameter").iterrows():
+            yield (
+                f"The controls' {row['parameter']} is marked {row['controls_mark']}, so "
+                f"{subject}'s place among them is rough."
+            )
         if extreme.empty:
             yield f"None of {subject}'s estimates is outside the range of 95% of controls."

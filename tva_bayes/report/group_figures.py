@@ -18,7 +18,7 @@ from tva_bayes.inference.subjects import fit_subjects
 from tva_bayes.prediction.checks import PredictiveCheck, posterior_check
 from tva_bayes.report import style
 from tva_bayes.report.checks import plot_score_check
-from tva_bayes.report.estimates import estimated
+from tva_bayes.report.estimates import estimated, marks_of
 from tva_bayes.report.glossary import label, main_quantities
 
 _MOST_FOREST_ROWS = 20
@@ -114,7 +114,10 @@ def plot_shrinkage(fit: xr.DataTree, separate: pd.DataFrame | None = None) -> Fi
         reach = 3 * (x.quantile(0.75) - x.quantile(0.25)) + np.ptp(y) if x.count() else 0
         shown = x.clip(y.min() - reach, y.max() + reach)
         size, inside = 18 if len(y) < 100 else 6, shown == x
-        axes.scatter(shown[inside], y[inside], size, style.colour(0), alpha=0.7, linewidths=0)
+        marked = (marks_of(table, name) != "").groupby(table["subject"]).any()
+        plain, hollow = inside & ~marked, inside & marked
+        axes.scatter(shown[plain], y[plain], size, style.colour(0), alpha=0.7, linewidths=0)
+        axes.scatter(shown[hollow], y[hollow], size, "white", edgecolors=style.MARKED)
         axes.scatter(shown[~inside], y[~inside], size, style.colour(1), marker="D", linewidths=0)
         low, high = axes.get_xlim()
         ends = min(low, axes.get_ylim()[0]), max(high, axes.get_ylim()[1])
