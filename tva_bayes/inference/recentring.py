@@ -63,8 +63,12 @@ def recentre(compiled: Compiled, points: Floats, curvature: Curvature) -> Floats
 
     variance = 1 / (sd**-2 + data["precision"])
     deviation = variance * (data["pull"] - data["precision"] * mean)
-    deviation += np.sqrt(variance) * scores.mean(axis=0)
-    own_variance = variance * (inverse_root(curvature.subjects) ** 2).sum(axis=-1)
+    # The mean of a few draws is too noisy for a spread near 0. Their mean gradient corrects it,
+    # and would do so exactly in a normal posterior.
+    root, slopes = inverse_root(curvature.subjects), compiled.density()(points)[1][:, shared:]
+    slope = np.nan_to_num(slopes).mean(axis=0).reshape(mean.shape)
+    deviation += np.sqrt(variance) * (scores.mean(axis=0) + np.matvec(root @ root, slope))
+    own_variance = variance * (root**2).sum(axis=-1)
     data["precision"] = np.maximum(1 / own_variance - sd**-2, 0)
     pull = data["precision"] * (mean + deviation) + deviation / sd**2
     # Its last digits depend on the reference levels, and would send the chains on other paths.
