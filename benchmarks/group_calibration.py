@@ -31,14 +31,14 @@ def null_people(histograms, seed, data):
         real = pd.read_csv(data / "libtva_fits.txt", sep="\t")[SHARES].dropna()
         shares = real.sample(10, random_state=seed).to_numpy()
         people[SHARES] = shares / shares.sum(axis=1, keepdims=True)
-    return people.assign(group=["a", "b"] * 5)
+    return people.drop(columns="K").assign(group=["a", "b"] * 5)
 
 
 def unusual_people(seed):
     people = tva.draw_population(12, seed=seed, K=(3.4, 0.5))
     people.loc[0, SHARES] = 0.7, 0.3, 0, 0, 0, 0
     people.loc[1, "C"] = np.exp(LOG_C_MEAN - 3 * LOG_C_SD)
-    return people.assign(who=["K is 1.3", "C is 3 SD low", *["ordinary"] * 10])
+    return people.drop(columns="K").assign(who=["K is 1.3", "C is 3 SD low", *["ordinary"] * 10])
 
 
 def study(people, count, model, seed, has_faults, cores):

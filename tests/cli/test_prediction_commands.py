@@ -142,7 +142,14 @@ def test_predict_agrees_between_fits_and_their_estimates(cli, results, tmp_path)
 def test_predict_checks_priors(cli):
     assert (
         cli(
-            "predict", "combitva", "--from-prior", "--fix", "t0=30", "--threshold", "constant"
+            "predict",
+            "combitva",
+            "--from-prior",
+            "--fix",
+            "t0=30",
+            "--threshold",
+            "constant",
+            "--no-guessing",
         ).status
         == 0
     )
@@ -177,7 +184,8 @@ def test_reliability_compares_sessions(cli, tmp_path):
         ("simulate combitva --trials 10,20", "need --precision"),
         ("simulate combitva --subjects 20", "use --people"),
         ("simulate combitva --set speed=3", "no parameter to set 'speed'"),
-        ("simulate combitva --set lapse=0.1", "model lacks or fixes it"),
+        ("simulate combitva --set lapse=0.1 --no-lapses", "the model has none"),
+        ("simulate combitva --set sigma0=3 --threshold constant", "model lacks or fixes it"),
         ("simulate combitva --set K=3 --from-prior", "Choose one"),
         ("simulate combitva --people 0", "from 1 to"),
         ("simulate combitva --precision --trials 0", "from 1 to"),

@@ -83,7 +83,8 @@ def test_the_papers_models_make_four_tests(design_of):
 @pytest.mark.parametrize(
     ("small", "large", "nested"),
     [
-        ({}, {"lapses": True}, True),
+        ({"lapses": False}, {}, True),
+        ({"guessing": False}, {}, False),
         ({}, {"formulas": ["C ~ dose"]}, True),
         ({"weights": "equal"}, {}, True),
         ({"fixed": {"t0": 5}}, {"bounds": {"t0": (0, 50)}}, True),

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import xarray as xr
 from group import study
-from group.made_up import made_up_fit
+from group.made_up import PASSED, made_up_fit
 
 import tva_bayes as tva
-from tva_bayes.inference import chains
+from tva_bayes.inference import chains, group_sampling
+from tva_bayes.inference.diagnostics import Verdict
 from tva_bayes.inference.fits import FitView
 from tva_bayes.inference.group_verdict import judge_population
 from tva_bayes.inference.whitening import Curvature, mean_curvature, whitening
@@ -122,3 +123,24 @@ def test_chains_that_disagree_name_the_term_and_the_subject(sound_draws):
     posterior["deviation"].values[0, :, 2, 0] += 2
     assert "disagree about the effect of group[patient] on C" in problems()
     assert "the C of subject s03" in problems()
+
+
+@pytest.mark.parametrize(
+    ("population", "subject", "attempts", "draws"),
+    [
+        (PASSED, Verdict(1.02, 90, 90, 0, ["Too few."]), 3, 120),
+        (PASSED, Verdict(1.2, 9, 9, 0, ["They disagree."]), 1, 40),
+        (Verdict(1.02, 90, 90, 0, ["Too few."]), PASSED, 3, 160),
+        (Verdict(1.2, 9, 9, 0, ["They disagree."]), PASSED, 3, 40),
+        (Verdict(1.0, 900, 900, 9, ["It diverged."]), PASSED, 2, 40),
+    ],
+)
+def test_short_chains_are_carried_on_and_others_replaced_while_that_may_help(
+    trials, monkeypatch, population, subject, attempts, draws
+):
+    monkeypatch.setattr(group_sampling, "judge_population", lambda *_: population)
+    monkeypatch.setattr(group_sampling, "judge_subjects", lambda *_: [subject] * 24)
+    sampler = tva.Sampler(draws=40, tune=40, chains=2, retries=2)
+    fit = tva.fit_group(trials, tva.Model(formulas=study.FORMULA), sampler=sampler, progress=False)
+    assert (fit.attrs["attempts"], fit["posterior"].sizes["draw"]) == (attempts, draws)
+    assert not tva.estimates(fit)["converged"].any()

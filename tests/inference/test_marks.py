@@ -113,6 +113,6 @@ def test_a_patient_does_not_inherit_the_controls_mark():
     model = tva.Model(capacity="traditional", weights="equal", lapses=False)
     deviation = np.random.default_rng(0).normal(0, 0.05, (2, 100, 4, 5))
     deviation[:, :, 0, -1] -= 5
-    fit = made_up_fit(trials, model, K=5.9, deviation=deviation)
+    fit = made_up_fit(trials, model, K=5.9, K_spread=[3.0], deviation=deviation)
     row = tva.place_patient(fit, "s1").query("parameter == 'K'").iloc[0]
     assert (row["mark"], row["controls_mark"]) == ("", "ceiling")

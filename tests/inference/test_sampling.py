@@ -42,7 +42,7 @@ def test_the_posterior_agrees_with_importance_sampling_from_the_prior():
     trials = tva.simulate(tva.paradigm("combitva", trials=36), TRUTH, seed=1).isel(
         trial=slice(0, 36, 3)
     )
-    fit = tva.fit(trials)
+    fit = tva.fit(trials, tva.Model(lapses=False, guessing=False))
     rng, count = np.random.default_rng(0), 100_000
     m = rng.dirichlet(np.array([1, 1, 1, 1, 0.5, 0.25]) * 2 / 4.75, count)
     c, alpha = rng.lognormal(np.log([50, 0.6]), 1, (count, 2)).T
@@ -95,21 +95,6 @@ def test_a_run_that_was_only_short_is_extended(trials, monkeypatch, r_hat, is_ke
     assert longer["draw"].values.tolist() == list(range(100))
     assert np.array_equal(longer[:, :50], first) == is_kept
     assert not np.array_equal(longer[:, 50:], first)
-
-
-@pytest.mark.parametrize(("r_hat", "draws"), [(1.02, 2000), (1.2, 1000)])
-def test_a_subject_who_only_needs_more_draws_gets_them(fit, monkeypatch, r_hat, draws):
-    monkeypatch.setattr(sampling, "judge", lambda *_: Verdict(1.0, 900.0, 900.0, 0, []))
-    own = [Verdict(r_hat, 90.0, 90.0, 0, ["Too few."])]
-    sampled = sampling.sample(
-        FitView(fit).compiled,
-        tva.Sampler(retries=1),
-        np.random.SeedSequence(0),
-        cores=1,
-        judge_subjects=lambda _: own,
-    )
-    assert sampled.posterior.sizes["draw"] == draws
-    assert sampled.subjects == own
 
 
 def test_divergences_alone_fail_a_fit_and_shorten_the_steps():

@@ -168,7 +168,7 @@ def test_recentring_and_edges_leave_the_population_density_as_stated(threshold):
 def test_a_group_of_any_family_has_its_subjects_likelihood(options):
     people = tva.draw_population(2, seed=0, K=2).assign(group=["a", "b"])
     trials = tva.simulate(tva.paradigm("combitva", trials=36), people, seed=0)
-    design = Design(tva.Model(formulas="K + t0 ~ group", **options), trials, group=True)
+    design = Design(tva.Model(formulas="K + t0 + w ~ group", **options), trials, group=True)
     model = build_model(design)
     point = random_point(model, 1)
     names = [rv.name for rv in (*model.free_RVs, *model.deterministics)]

@@ -369,7 +369,7 @@ def test_pymc_can_draw_lucky_hits_from_the_default_model():
         drawn = pm.sample_prior_predictive(100, random_seed=1)["prior_predictive"]["report"]
     reports = drawn.values[0]
     assert not reports[..., 3].any()
-    for _, row in tva.predict({}, design, model).scores.iterrows():
+    for _, row in tva.predict({"C": 50}, design, model).scores.iterrows():
         scores = reports[:, trials["exposure"].values == row["exposure"]].sum(axis=-1)
         assert scores.mean() == pytest.approx(row["mean_score"], abs=4 * stats.sem(scores, None))
     assert row["mean_score"] > 3 * 8 / 28

@@ -156,7 +156,8 @@ def test_write_report_refuses_to_replace_or_mix(fit, tmp_path):
     with pytest.raises(tva.InputError, match="already exists"):
         tva.write_report(fit, tmp_path / "mine.html")
     other = fit.copy()
-    other.attrs = fit.attrs | {"model": fit.attrs["model"].replace('"name": ""', '"name": "b"')}
+    for name in "model", "stated_model":
+        other.attrs = other.attrs | {name: fit.attrs[name].replace('"name": ""', '"name": "b"')}
     with pytest.raises(tva.InputError, match="differ in model"):
         tva.write_report([fit, other], tmp_path / "both.html")
 
@@ -180,7 +181,8 @@ def test_a_mistimed_trial_is_drawn_apart():
 def test_a_capacity_at_the_ceiling_and_an_early_threshold_are_pointed_out(fit, tmp_path):
     odd = PERSON | {"subject": "odd", "K": 6, "C": 150, "t0": -20}
     other = tva.fit(tva.simulate("combitva", pd.DataFrame([odd]), seed=1), method="ml")
-    advice = page_of([fit, other], tmp_path).find(string="Read some estimates with care")
+    advice = page_of([fit, other], tmp_path).find(string="Read some people's estimates with care")
     ceiling, early = (item.text for item in advice.find_next("ul").select("li"))
-    assert "trials of odd." in ceiling
+    assert ceiling.startswith("Marked ceiling")
+    assert "K of odd" in ceiling
     assert "below 0 for odd." in early

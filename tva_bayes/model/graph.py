@@ -69,7 +69,7 @@ def _add_effects(design: Design, parameter: Parameter, data: Arrays) -> Array:
     name, predictor = parameter.name, design.predictors[parameter.name]
     labels = label_dims(parameter.key, parameter.labels)
     terms = label_dims(f"{name}_effect", predictor.names, "term")
-    contrasts = label_dims(name, predictor.contrasts, "contrast") if design.group else terms
+    contrasts = label_dims(name, predictor.contrasts, "column") if design.group else terms
     shape = (len(predictor.names), *[parameter.size] * bool(parameter.labels))
     mean, sd = effect_prior(design, name).arguments
     standardized = pm.Normal(f"{name}_standardized", shape=shape, dims=contrasts + labels)

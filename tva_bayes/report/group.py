@@ -159,7 +159,8 @@ def _add_effects(page: Page, results: Results) -> None:
 
     table = results.population
     is_fixed = table["kind"].isin(["intercept", "effect"])
-    fixed = table[is_fixed & ~table["parameter"].str.startswith("w_contrast")]
+    is_guess = table["parameter"].str.startswith("guess") & (table["kind"] == "intercept")
+    fixed = table[is_fixed & ~is_guess & ~table["parameter"].str.startswith("w_contrast")]
     page.heading("The model's coefficients")
     columns = {name: fixed[name] for name in ("parameter", "term", "scale")}
     columns |= {
