@@ -24,10 +24,10 @@ def model(*formulas, **options):
     return tva.Model(formulas=formulas, **{"lapses": False, "guessing": False} | options)
 
 
-def mean_capacities(place, log_width):
+def mean_capacities(place, width):
     """E[K] under the ordinal model, for people whose typical histogram is `HISTOGRAM`."""
     cutpoints = stats.norm.ppf(HISTOGRAM.cumsum()[:-1])
-    return 1 + stats.norm.sf(cutpoints, place, np.exp(log_width)).sum(axis=1)
+    return 1 + stats.norm.sf(cutpoints, place, 0.4 + 0.6 * np.exp(width)).sum(axis=1)
 
 
 def terms(fit, column="estimate"):
@@ -100,10 +100,10 @@ def test_additive_effects_are_the_same_in_every_stratum(sizes, seed):
 def test_a_move_of_the_histogram_becomes_a_difference_in_items_with_no_noise_of_its_own(trials):
     fit = made_up_fit(trials, model("K ~ cue + (1 + cue | subject)", lapses=True), K_effect=[0.8])
     rng = np.random.default_rng(1)
-    place, slope, log_width = rng.normal(0, 0.3, (3, 400_000, 1))
+    place, slope, width = rng.normal(0, 0.3, (3, 400_000, 1))
     lapse = 1 / (1 + np.exp(-rng.normal(terms(fit)["lapse", "Intercept"], 0.3, 400_000)))
     before, after = (
-        (1 - lapse) * mean_capacities(place + side * (0.8 + slope), log_width)
+        (1 - lapse) * mean_capacities(place + side * (0.8 + slope), width)
         for side in (-0.5, 0.5)
     )
     found = terms(fit)["K"]

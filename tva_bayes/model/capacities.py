@@ -14,6 +14,9 @@ from tva_bayes.race.rows import Floats
 
 HISTOGRAM_PRIOR = Prior("dirichlet", (2.0,))
 _FAR = 1e4
+# A person's least width, as a share of the typical one. Without a floor, someone whose K hardly
+# varies pins their place ever more tightly as their width shrinks, and the sampler diverges.
+_NARROWEST = 0.4
 
 
 class Capacity(NamedTuple):
@@ -72,17 +75,17 @@ def cutpoints_of(m: Floats) -> Floats:
 def _ordinal_parameters(max_k: int, prior: Prior) -> list[Parameter]:
     histogram, _ = _free_parameters(max_k, prior)
     place = Parameter("K", normal(0, 1), scale=1.5, variable="K_place", is_offset=True)
-    width = Parameter("K_width", normal(0, 1), scale=0.5, is_offset=True)
+    width = Parameter("K_width", normal(0, 1), scale=0.7, is_offset=True)
     return [histogram, place, width] if max_k > 2 else [histogram, place]
 
 
 def _ordinal(values: Arrays, max_k: int, maths: Maths) -> Array:
-    """P(K ≤ k) = Φ((c_k − u) / exp(v)), where u is `K` and v is `K_width`."""
+    """P(K ≤ k) = Φ((c_k − u) / width), where u is `K`, and the width is 1 if `K_width` is 0."""
     cutpoints = values["cutpoints"]
     if "K" in values:
         cutpoints = cutpoints - values["K"]
     if "K_width" in values:
-        cutpoints = cutpoints * maths.exp(-values["K_width"])
+        cutpoints = cutpoints / (_NARROWEST + (1 - _NARROWEST) * maths.exp(values["K_width"]))
     return _from_zero(between_cutpoints(cutpoints, max_k, maths), max_k)
 
 
