@@ -1,10 +1,12 @@
 """Whether group fits at their defaults mean what they say, for people not drawn from the priors.
 
 python benchmarks/group_calibration.py DATA FOLDER [--studies 20] [--only null|unusual]
+    [--careful NAME ...]
 
 `null` has two groups of five from one population. `unusual` has ten ordinary people, one whose K is
 1.3 and one whose C is 3 SD low. In every other study, people lapse and guess. Each study's results
-are kept in FOLDER, and the same command goes on where it stopped.
+are kept in FOLDER, and the same command goes on where it stopped. `--careful` instead sets the
+named studies, such as bell-54-0, beside long runs with small steps.
 """
 
 import argparse
@@ -14,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from measuring import with_faults
+from measuring import CAREFUL, disagreement, with_faults
 
 import tva_bayes as tva
 
@@ -41,26 +43,38 @@ def unusual_people(seed):
     return people.drop(columns="K").assign(who=["K is 1.3", "C is 3 SD low", *["ordinary"] * 10])
 
 
-def study(people, count, model, seed, has_faults, cores):
-    """A row for each person and quantity, and for each difference between the groups."""
-    trials = tva.simulate(tva.paradigm("combitva", count, seed=seed), people, seed=seed)
+def simulated(name, data):
+    """The people, trials and model of a study such as bell-54-0, and whether it has faults."""
+    kind, count, number = name.split("-")
+    seed, has_faults = zlib.crc32(name.encode()), int(number) % 2 == 1
+    if kind == "unusual":
+        people, model = unusual_people(seed), tva.Model()
+    else:
+        people, model = null_people(kind, seed, data), tva.Model(formulas="K + C + t0 ~ group")
+    trials = tva.simulate(tva.paradigm("combitva", int(count), seed=seed), people, seed=seed)
     if has_faults:
         trials = with_faults(trials, LAPSE, GUESS, 0, seed)
+    return people, trials, model, has_faults
+
+
+def study(name, data, cores):
+    """A row for each person and quantity, and for each difference between the groups."""
+    people, trials, model, has_faults = simulated(name, data)
     truth = people.assign(K=people[SHARES] @ np.arange(1, 7) * (1 - LAPSE * has_faults))
     fit = tva.fit_group(trials, model, cores=cores, progress=False)
     found, parts = tva.estimates(fit), []
-    for name in NAMES:
+    for quantity in NAMES:
         columns = {"estimate": "", "lower": "_lower", "upper": "_upper", "mark": "_mark"}
-        own = pd.DataFrame({new: found[name + end] for new, end in columns.items()})
+        own = pd.DataFrame({new: found[quantity + end] for new, end in columns.items()})
         who = truth.get("who", "person")
         parts.append(
-            own.assign(parameter=name, true=truth[name], who=who, sound=found["converged"])
+            own.assign(parameter=quantity, true=truth[quantity], who=who, sound=found["converged"])
         )
     if model.formulas:
         gaps = tva.contrasts(fit).query("kind == 'difference' and parameter in @NAMES")
         gaps = gaps[["parameter", "estimate", "sd", "lower", "upper"]]
         parts.append(gaps.assign(true=0.0, who="difference", sound=bool(fit.attrs["converged"])))
-    checks = {name: fit.attrs[name] for name in ("converged", "attempts", "divergences")}
+    checks = {check: fit.attrs[check] for check in ("converged", "attempts", "divergences")}
     return pd.concat(parts).assign(**checks, has_faults=has_faults)
 
 
@@ -83,21 +97,26 @@ def main():
     parser.add_argument("--studies", type=int, default=20, help="of each kind")
     parser.add_argument("--only", choices=["null", "unusual"])
     parser.add_argument("--cores", type=int)
+    parser.add_argument("--careful", nargs="+", metavar="NAME")
     args = parser.parse_args()
+    if args.careful:
+        for name in args.careful:
+            _, trials, model, _ = simulated(name, args.data)
+            fits = [
+                tva.fit_group(trials, model, sampler=sampler, cores=args.cores, progress=False)
+                for sampler in (None, CAREFUL)
+            ]
+            divergences = [fit.attrs["divergences"] for fit in fits]
+            print(f"{name}: divergences {divergences}; {disagreement(*fits)}", flush=True)
+        return
     args.folder.mkdir(parents=True, exist_ok=True)
     kinds = [*(HISTOGRAMS if args.only != "unusual" else ())]
     kinds += ["unusual"] if args.only != "null" else []
     parts = []
     for number, kind, count in itertools.product(range(args.studies), kinds, TRIALS):
         name = f"{kind}-{count}-{number}"
-        path, seed = args.folder / f"{name}.csv", zlib.crc32(name.encode())
-        if not path.exists():
-            if kind == "unusual":
-                people, model = unusual_people(seed), tva.Model()
-            else:
-                people = null_people(kind, seed, args.data)
-                model = tva.Model(formulas="K + C + t0 ~ group")
-            study(people, count, model, seed, number % 2 == 1, args.cores).to_csv(path)
+        if not (path := args.folder / f"{name}.csv").exists():
+            study(name, args.data, args.cores).to_csv(path)
         parts.append(pd.read_csv(path).assign(kind=kind, trials=count, study=name))
     table = pd.concat(parts, ignore_index=True)
 

@@ -14,14 +14,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from measuring import read_studies, recovery, with_faults
+from measuring import CAREFUL, disagreement, read_studies, recovery, with_faults
 from scipy.optimize import minimize
 from scipy.stats import norm
 
 import tva_bayes as tva
 
 MODELS = Path(__file__).parents[1] / "models"
-CAREFUL = tva.Sampler(draws=3000, tune=1000, target_accept=0.98)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path)
@@ -167,22 +166,6 @@ def timed_fit(name, trials, model, sampler=None):
     print(name, {key: round(float(value), 3) for key, value in found.items()})
     print(*json.loads(fit.attrs["problems"]), flush=True)
     return fit
-
-
-def disagreement(fit, careful):
-    """The largest differences over all of the population's rows and everyone's K, C and t0."""
-
-    def rows(each):
-        people = tva.estimates(each)
-        own = [people[[q, f"{q}_sd"]].to_numpy() for q in ("K", "C", "t0") if q in people]
-        return np.vstack([tva.population(each)[["estimate", "sd"]].to_numpy(), *own])
-
-    (means, sds), (true_means, true_sds) = rows(fit).T, rows(careful).T
-    shifts, ratios = abs(means - true_means) / true_sds, sds / true_sds
-    return (
-        f"{len(means)} values: means differ by at most {np.nanmax(shifts):.2f} SD, and the ratio "
-        f"of SDs runs from {np.nanmin(ratios):.2f} to {np.nanmax(ratios):.2f}"
-    )
 
 
 for name in args.only or CASES:

@@ -9,6 +9,7 @@ import pandas as pd
 
 import tva_bayes as tva
 
+CAREFUL = tva.Sampler(draws=3000, tune=1000, target_accept=0.98)
 DESIGNER_COLUMNS = {
     "subject": "Participants_ID",
     "exposure": "TargetDisplay_chrono",
@@ -73,6 +74,22 @@ def with_faults(trials, lapse, guess, misread, seed):
         reported=named & trials["target"].values,
         response=responses,
         covariates={name: trials[name].values for name in ("group", "cue") if name in trials},
+    )
+
+
+def disagreement(fit, careful):
+    """The largest differences over all of the population's rows and everyone's K, C and t0."""
+
+    def rows(each):
+        people = tva.estimates(each)
+        own = [people[[q, f"{q}_sd"]].to_numpy() for q in ("K", "C", "t0") if q in people]
+        return np.vstack([tva.population(each)[["estimate", "sd"]].to_numpy(), *own])
+
+    (means, sds), (true_means, true_sds) = rows(fit).T, rows(careful).T
+    shifts, ratios = abs(means - true_means) / true_sds, sds / true_sds
+    return (
+        f"{len(means)} values: means differ by at most {np.nanmax(shifts):.2f} SD, and the ratio "
+        f"of SDs runs from {np.nanmin(ratios):.2f} to {np.nanmax(ratios):.2f}"
     )
 
 

@@ -103,8 +103,7 @@ def test_a_move_of_the_histogram_becomes_a_difference_in_items_with_no_noise_of_
     place, slope, width = rng.normal(0, 0.3, (3, 400_000, 1))
     lapse = 1 / (1 + np.exp(-rng.normal(terms(fit)["lapse", "Intercept"], 0.3, 400_000)))
     before, after = (
-        (1 - lapse) * mean_capacities(place + side * (0.8 + slope), width)
-        for side in (-0.5, 0.5)
+        (1 - lapse) * mean_capacities(place + side * (0.8 + slope), width) for side in (-0.5, 0.5)
     )
     found = terms(fit)["K"]
     assert found["Intercept"] == pytest.approx(before.mean(), abs=0.005)
