@@ -94,8 +94,8 @@ def _cutpoint_weights(design: Design, subject: Array) -> Array:
     They change the sampler's coordinates only, never the model.
     """
     score = pd.Series(design.trials["reported"].values.sum(axis=1))
-    good_score = score.groupby(subject).quantile(0.95, interpolation="lower").to_numpy(int)
-    cutpoint = np.clip(good_score - 2, 0, design.max_k - 2)
+    good_score = score.groupby(subject).quantile(0.95, interpolation="lower").to_numpy()
+    cutpoint = np.clip(good_score - 2, 0, design.max_k - 2).astype(int)
     return np.bincount(cutpoint, minlength=design.max_k - 1) / len(cutpoint)
 
 
