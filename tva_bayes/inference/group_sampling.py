@@ -27,8 +27,8 @@ _PILOT_CHAINS = 2
 _POINTS_FOR_CURVATURE = 30
 _FIRST_SCALE = 0.7
 _NARROW_STEP = 1e-5
-# Once whitened, a large group's posterior is all but normal, and 15 steps reach an independent
-# draw. NUTS would double that to see its path turn. Chains that run again have no such limit.
+# Once whitened, a large group's posterior is all but normal, and 15 steps cross most of it.
+# NUTS would double that to see its path turn. Chains that run again have no such limit.
 _MANY_DIMENSIONS, _SHALLOW_TREE = 1000, 4
 
 

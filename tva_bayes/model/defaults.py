@@ -47,7 +47,7 @@ def resolve(model: Model, trials: xr.Dataset, *, group: bool) -> Resolved:
             notes.append(f"Guessing is left out of the model, because {obstacle}.")
     if guessing and alphabet and not model.alphabet:
         notes.append(f"Guesses are taken to come from the {alphabet} letters that were shown.")
-    # An alphabet of one letter is refused later, if guessing was asked for.
+    # Guessing that was asked for on trials without letters is refused later, with its reason.
     alphabet = max(alphabet or 0, 2) if guessing else None
     return Resolved(model.replace(lapses=lapses, guessing=guessing, alphabet=alphabet), notes)
 
