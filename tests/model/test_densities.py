@@ -132,6 +132,11 @@ def test_recentring_and_edges_leave_the_population_density_as_stated(threshold):
     shape = model["precision"].get_value().shape
     model["precision"].set_value(rng.gamma(1, 2, shape))
     model["pull"].set_value(rng.normal(0, 1, shape))
+    trade_off = np.zeros((*shape, shape[1]))
+    free = [i for i, effect in enumerate(design.effects) if not effect.block]
+    trade_off[..., free[0]] = rng.normal(0, 1, shape)
+    trade_off[:, free[0]] = 0
+    model["trade_off"].set_value(trade_off)
     point = random_point(model, 2)
 
     names = list(dict.fromkeys(f"{effect.parameter}_spread" for effect in design.effects))

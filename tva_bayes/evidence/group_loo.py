@@ -24,6 +24,7 @@ from tva_bayes.model.design import Design
 from tva_bayes.model.draws import count_draws, only_subject
 from tva_bayes.model.maths import Arrays
 from tva_bayes.model.observations import observe
+from tva_bayes.model.pooling import RECENTRING
 from tva_bayes.race.rows import Integers
 
 type Tell = Callable[[int, int], None]
@@ -115,7 +116,7 @@ def _draws_without(view: FitView, i: int, rng: np.random.Generator, cores: int) 
     design, compiled = view.design, copy.copy(view.compiled)
     others = np.flatnonzero(design.frame["subject"] != design.subjects[i])
     compiled.data = compiled.data | observe(with_trials(design, others))
-    compiled.data |= {name: 0 * compiled.data[name] for name in ("precision", "pull")}
+    compiled.data |= {name: 0 * compiled.data[name] for name in RECENTRING}
     seed = np.random.SeedSequence(int(rng.integers(2**63)))
     with threadpool_limits(1):
         sampled = sample_group(compiled, _REFIT, seed, Chains(cores, Journal()))

@@ -31,6 +31,7 @@ from tva_bayes.inference.older_fits import (
 from tva_bayes.model.coordinates import Coordinates
 from tva_bayes.model.design import Design
 from tva_bayes.model.maths import NUMPY, Arrays
+from tva_bayes.model.pooling import RECENTRING
 from tva_bayes.model.specification import Model
 from tva_bayes.model.variables import raw_from_variables
 
@@ -121,7 +122,7 @@ class FitView:
         compiled = Compiled(self.design)
         if self.is_group:
             check_draws_are_usable(self.format, self.design)
-            compiled.data |= {k: self.tree["recentring"][k].values for k in ("precision", "pull")}
+            compiled.data |= {k: self.tree["recentring"][k].values for k in RECENTRING}
         return compiled
 
     @functools.cached_property

@@ -27,6 +27,7 @@ from tva_bayes.model.conditions import sources
 from tva_bayes.model.design import Design
 from tva_bayes.model.identification import Identification, identify
 from tva_bayes.model.people import capacity_in_items
+from tva_bayes.model.pooling import RECENTRING
 from tva_bayes.model.predictors import INTERCEPT
 from tva_bayes.model.specification import Model
 
@@ -125,8 +126,9 @@ def group_outcome(design: Design, sampled: Sampled, identification: Identificati
 
 
 def _keep_coordinates(compiled: Compiled, groups: dict[str, xr.Dataset]) -> None:
-    dims = ("subject", "coefficient")
-    groups["recentring"] = xr.Dataset({k: (dims, compiled.data[k]) for k in ("precision", "pull")})
+    groups["recentring"] = xr.Dataset(
+        {name: (dims, compiled.data[name]) for name, dims in RECENTRING.items()}
+    )
     statistics = groups["sample_stats"]
     draws = statistics["unconstrained_draw"].values
     if draws.shape[-1] > MOST_BRIDGE_DIMENSIONS:

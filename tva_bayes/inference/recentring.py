@@ -12,10 +12,11 @@ from tva_bayes.inference.fits import posterior_draws
 from tva_bayes.inference.native import BoundFunction
 from tva_bayes.inference.whitening import Curvature, inverse_root, mean_curvature
 from tva_bayes.model import pooling
-from tva_bayes.model.maths import NUMPY
+from tva_bayes.model.maths import NUMPY, Arrays
 from tva_bayes.race.rows import Floats, Integers
 
 _ROUNDS = 3
+_POORLY_MEASURED = 1.0  # The precision of a person's trials, over the population's.
 WIDE_STEP = 0.15  # Wide enough to average over the traditional model's kinks.
 
 
@@ -34,7 +35,7 @@ def _maximise(density: BoundFunction, x: Floats, free: Integers) -> Floats:
 
 
 def first_point(compiled: Compiled) -> Floats:
-    """Set `precision` and `pull` in `compiled.data`, and give a point to start from."""
+    """Set the coordinates in `compiled.data`, and give a point to start from."""
     facts, subjects = compiled.density().facts, len(compiled.design.subjects)
     x, is_free = np.array(facts["start"]), np.ones(facts["dim"], bool)
     for name, block in facts["blocks"].items():
@@ -47,7 +48,7 @@ def first_point(compiled: Compiled) -> Floats:
 
 
 def recentre(compiled: Compiled, points: Floats, curvature: Curvature) -> Floats:
-    """Set `precision` and `pull` to suit the posterior around some points.
+    """Set `precision`, `pull` and `trade_off` to suit the posterior around some points.
 
     Gives the points in the new coordinates, as nearly as a normal posterior would have them.
     """
@@ -61,17 +62,41 @@ def recentre(compiled: Compiled, points: Floats, curvature: Curvature) -> Floats
     shared = len(curvature.population)
     scores = points[:, shared:].reshape(len(points), *mean.shape)
 
-    variance = 1 / (sd**-2 + data["precision"])
-    deviation = variance * (data["pull"] - data["precision"] * mean)
     # The mean of a few draws is too noisy for a spread near 0. Their mean gradient corrects it,
     # and would do so exactly in a normal posterior.
     root, slopes = inverse_root(curvature.subjects), compiled.density()(points)[1][:, shared:]
     slope = np.nan_to_num(slopes).mean(axis=0).reshape(mean.shape)
-    deviation += np.sqrt(variance) * (scores.mean(axis=0) + np.matvec(root @ root, slope))
-    own_variance = variance * (root**2).sum(axis=-1)
-    data["precision"] = np.maximum(1 / own_variance - sd**-2, 0)
+    origin, stretch = _deviation_from_scores(data, mean, sd)
+    deviation = origin + np.matvec(stretch, scores.mean(axis=0) + np.matvec(root @ root, slope))
+    covariance = stretch @ root @ root @ stretch.mT
+
+    variance = np.diagonal(covariance, axis1=1, axis2=2)
+    is_poor = np.median(sd**2 / variance - 1, axis=0) < _POORLY_MEASURED
+    correlated = [effect for block in pooling.correlated_blocks(design) for effect in block]
+    is_poor &= ~np.isin(pooling.effect_of_column(design), correlated)
+    poor = np.flatnonzero(is_poor)
+    regression = np.zeros_like(covariance)
+    regression[..., poor] = np.linalg.solve(covariance[:, poor][..., poor], covariance[:, poor]).mT
+    regression[:, poor] = 0
+    variance = variance - (regression * covariance).sum(axis=-1)
+
+    data["precision"] = np.maximum(1 / variance - sd**-2, 0)
+    trade_off = regression * (data["precision"] + sd**-2)[..., None]
     pull = data["precision"] * (mean + deviation) + deviation / sd**2
-    # Its last digits depend on the reference levels, and would send the chains on other paths.
-    data["pull"] = pull.astype(np.float32).astype(float)
-    scores = (scores - scores.mean(axis=0)) * np.sqrt(variance * (sd**-2 + data["precision"]))
+    pull -= np.matvec(trade_off, mean + deviation)
+    # Their last digits depend on the reference levels, and would send the chains on other paths.
+    data["pull"], data["trade_off"] = (
+        x.astype(np.float32).astype(float) for x in (pull, trade_off)
+    )
+    change = np.linalg.solve(_deviation_from_scores(data, mean, sd)[1], stretch)
+    scores = np.matvec(change, scores - scores.mean(axis=0))
     return np.hstack([points[:, :shared], scores.reshape(len(points), -1)])
+
+
+def _deviation_from_scores(data: Arrays, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
+    """Each subject's deviations where their scores are 0, and the matrix that adds the scores."""
+    variance = 1 / (sd**-2 + data["precision"])
+    alone = variance * (data["pull"] - data["precision"] * mean)
+    following = variance[..., None] * data["trade_off"]
+    stretch = (np.eye(len(sd)) + following) * np.sqrt(variance)[:, None]
+    return alone + np.matvec(following, mean + alone), stretch

@@ -14,6 +14,12 @@ from tva_bayes.model.priors import Prior
 
 CORRELATION_ETA = 2.0
 MOST_SUBJECTS = 2000
+RECENTRING = {
+    "precision": ("subject", "coefficient"),
+    "pull": ("subject", "coefficient"),
+    "trade_off": ("subject", "coefficient", "other_coefficient"),
+}
+"""The data that choose the sampler's coordinates (see `population`), with their dimensions."""
 
 
 def effect_label(effect: Effect) -> str:
@@ -117,7 +123,8 @@ def model_data(design: Design) -> Arrays:
         if predictor.effects
     ]
     data["absorbed"] = block_diag(*blocks)
-    data["precision"] = data["pull"] = np.zeros(data["absorbed"].shape[:2])
+    shape = data["absorbed"].shape[:2]
+    data |= {name: np.zeros((*shape, shape[1])[: len(dims)]) for name, dims in RECENTRING.items()}
     if "m" in design.parameters:
         data["cutpoint_weights"] = _cutpoint_weights(design, subject)
     for name, edge in edges(design).items():

@@ -3,8 +3,11 @@
 The sampler does not move the deviations themselves. If a subject's trials said no more than
 exp(pull·θ − precision·θ²/2) about a coefficient θ, its posterior given the population would be
 normal, and `deviation_latent` is the standard score under that normal. So subjects with much data
-are centred and those with little are not, at every value of the spread. `precision` and `pull`
-change the coordinates only, never the model; at 0 they give the usual non-centred form.
+are centred and those with little are not, at every value of the spread.
+
+Trials confuse some coefficients, such as t0 and sigma0. So `trade_off` adds to the pull of the well
+measured ones in proportion to the poorly measured ones, whose spread can then move freely. These
+three change the coordinates only, never the model; at 0 they give the usual non-centred form.
 """
 
 import numpy as np
@@ -30,11 +33,14 @@ def add_population(design: Design, raw: Arrays, data: Arrays) -> None:
     coefficients = pt.concatenate(pooling.population_coefficients(design, raw, data, _MATHS))
     mean = pt.tensordot(data["absorbed"], coefficients, axes=1)
 
-    # Each effect is conditional on the earlier ones in its block. A round settles one more.
     shrink = 1 / pt.sqrt(1 + sd**2 * data["precision"])
+    alone = mean + sd * shrink * (sd * shrink * (data["pull"] - data["precision"] * mean) + latent)
+    pull = data["pull"] + (data["trade_off"] * alone[:, None, :]).sum(axis=-1)
+    # Each effect is conditional on the earlier ones in its block, so the first is right after one
+    # pass, the second after two, and so on.
     expected = 0.0
     for _ in range(depth):
-        drawn = sd * shrink * (data["pull"] - data["precision"] * (mean + expected))
+        drawn = sd * shrink * (pull - data["precision"] * (mean + expected))
         score = shrink * (drawn + latent)
         deviation = expected + sd * score
         expected = score @ coupling if depth > 1 else 0.0
