@@ -1,15 +1,18 @@
 """Whether chains can be trusted: R-hat, effective sample sizes and divergences."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tva_bayes.inference.mixing import FEWEST_DRAWS, mixing
 from tva_bayes.race.rows import Floats
 
 LARGEST_R_HAT = 1.01
 SMALLEST_ESS = 400
+_NUMBERS_AT_ONCE = 200_000
 DIAGNOSTICS = ("r_hat", "ess_bulk", "ess_tail")
 
 
@@ -18,18 +21,15 @@ def diagnose(draws: Floats) -> Floats:
 
     They are NaN for a constant, and as bad as can be for draws that are not all finite.
     """
-    from arviz_stats.base import array_stats
-
     series = np.moveaxis(draws.reshape(*draws.shape[:2], -1), -1, 0)
     result = np.full((len(series), 3), np.nan)
     finite = np.isfinite(series).all(axis=(1, 2))
     result[~finite] = np.inf, 0, 0
     varies = finite & (np.ptp(series, axis=(1, 2)) > 1e-12 * abs(series).max(axis=(1, 2)))
-    if varies.any():
+    chosen = np.flatnonzero(varies & (series.shape[-1] >= FEWEST_DRAWS))
+    for part in itertools.batched(chosen, max(1, _NUMBERS_AT_ONCE // series[0].size)):
         with np.errstate(all="ignore"):
-            result[varies, 0] = array_stats.rhat(series[varies])
-            result[varies, 1] = array_stats.ess(series[varies], method="bulk")
-            result[varies, 2] = array_stats.ess(series[varies], method="tail", prob=(0.05, 0.95))
+            result[list(part)] = mixing(series[list(part)].astype(float))
     return result.reshape(*draws.shape[2:], 3)
 
 
