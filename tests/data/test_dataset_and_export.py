@@ -53,7 +53,7 @@ def test_exports_read_back_equal(tmp_path, with_letters):
     trials = awkward_trials(with_letters)
     assert has_letters(trials) == with_letters
     write_csv(trials, tmp_path / "all.csv")
-    paths = write_dat(trials, tmp_path / "dat")
+    paths = write_dat(trials, tmp_path / "dat", keep=["age", "a/b"])
     assert {path.parent for path in paths} == {tmp_path / "dat"}
     assert len({path.name.lower() for path in paths}) == len(SUBJECTS)
     for name in ("all.csv", "dat"):

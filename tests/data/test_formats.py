@@ -180,7 +180,7 @@ HEAD = "exposure,targets,distractors,response\n50,ABC,0,A\n"
         ("s.csv", HEAD + "50,ABC", "line 3: the row has 2 cells"),
         ("s.csv", HEAD + '50,ABC,0,"A\n50,ABC,0,B', "line 3: a quotation mark"),
         ("s.csv", HEAD + "50,A?C,0,A", "line 3: the display holds '\\?'"),
-        ("s.csv", HEAD + "50,ABC,0,\"['a', 'backspace']\"", "line 3: the response"),
+        ("s.csv", HEAD + "50,ABC,0,\"['a', 'left']\"", "line 3: the response"),
         ("s.csv", HEAD + "50,ABCDEFGHIJKLMNOPQRSTU,0,A", "line 3: the display has 21 items"),
         ("s.csv", "exposure,targets,response\n50,100005,1\n50,3700,7", "line 3: .*leading zeros"),
         ("s.csv", "exposure,targets,response,response\n50,AB,A,B", "two columns"),

@@ -86,7 +86,7 @@ def test_random_terms_say_which_effects_are_correlated(trials, formulas, sizes):
         ("C ~ group + cohort", {}, r"rank-deficient: cohort\[PATIENT\]"),
         ("C ~ site", {}, "one value throughout"),
         ("C ~ errors", {}, "no column 'errors'"),
-        ("C ~ 0 + group", {}, "intercept stays"),
+        ("C ~ 0 + age", {}, "intercept stays"),
         ("C ~ group + (1 + group | subject)", {}, "does not vary within any subject"),
         ("C ~ group", {"reference": {"group": "Control"}}, "Did you mean 'control'"),
         ("C ~ group +", {}, "cannot be read"),

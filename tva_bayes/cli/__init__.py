@@ -5,6 +5,7 @@ import importlib
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from tva_bayes.cli.terminal import Status, warn
@@ -59,7 +60,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     args = build_parser().parse_args(argv)
     try:
-        status = int(args.run(args))
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: warn(f"Note: {message}")
+            status = int(args.run(args))
         sys.stdout.flush()
         return status
     except InputError as error:

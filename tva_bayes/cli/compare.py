@@ -67,7 +67,7 @@ def _saved_fits(args: argparse.Namespace) -> list[Path]:
         return []
     if not all(are_fits):
         raise InputError("Give either saved fits or files of trials, not both.")
-    (fits := SavedFits(args.files, args.out)).choose(args)
+    (fits := SavedFits(args.files, args)).choose(args)
     refuse_reading_options(args)
     return fits.paths
 
@@ -114,6 +114,7 @@ def run(args: argparse.Namespace) -> int:
     from tva_bayes.evidence import comparing
     from tva_bayes.evidence.candidates import from_fits, from_trials
     from tva_bayes.evidence.ratio_tests import REPLICATES
+    from tva_bayes.inference.subjects import is_worth_retrying
     from tva_bayes.report.comparison import FILES, write_comparison
     from tva_bayes.report.comparison_conclusion import conclusion, unreliable_subjects
 
@@ -141,6 +142,8 @@ def run(args: argparse.Namespace) -> int:
         say(f"The report is {folder / 'report.html'}.")
         if left_out := unreliable_subjects(comparison):
             warn(f"Left out for unreliable evidence: {listing(left_out, 12, '; ')}.")
+        if comparison.evidence[["problems", "notes"]].map(is_worth_retrying).any(axis=None):
+            return Status.SYSTEM
         return Status.NOT_CONVERGED if left_out else Status.OK
 
     decisive = {

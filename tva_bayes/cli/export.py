@@ -6,7 +6,7 @@ FILE... becomes a .dat file for each subject. --fits becomes libtva_fits.txt.
 import argparse
 from pathlib import Path
 
-from tva_bayes.cli import options, sources
+from tva_bayes.cli import options
 from tva_bayes.cli.folder import run_in_folder
 from tva_bayes.cli.reading import add_reading_options, read_from_options, refuse_reading_options
 from tva_bayes.cli.saved import SavedFits, add_fits_option
@@ -19,6 +19,7 @@ _TABLE = "libtva_fits.txt"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_reading_options(parser, required=False)
     add_fits_option(parser)
+    options.add_keep_option(parser)
     options.add_output_options(parser, default="exported")
 
 
@@ -26,6 +27,8 @@ def run(args: argparse.Namespace) -> int:
     from tva_bayes.data import notes, write_dat
     from tva_bayes.data.companion import companion_path
     from tva_bayes.data.export import dat_paths
+    from tva_bayes.data.keeping import left_out
+    from tva_bayes.data.values import listing
     from tva_bayes.report.libtva import libtva_table, write_libtva
 
     if not (args.files or args.fits):
@@ -34,10 +37,12 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("export has no use for --by. Choose trials with --where.")
     if args.where and args.files and args.fits:
         raise InputError("--where could mean the trials or the fits. Export them one at a time.")
-    trials, fits = read_from_options(args) if args.files else None, SavedFits(args.fits, args.out)
+    trials, fits = read_from_options(args) if args.files else None, SavedFits(args.fits, args)
     if trials is None:
         fits.choose(args)
         refuse_reading_options(args)
+        if args.keep:
+            raise InputError("--keep is for exporting trials.")
     table = libtva_table(fits) if args.fits else None
     paths = [] if trials is None else list(dat_paths(trials, "").values())
 
@@ -45,7 +50,9 @@ def run(args: argparse.Namespace) -> int:
         if trials is not None:
             for note in notes(trials):
                 say(note)
-            write_dat(trials, folder, overwrite=True)  # `run_in_folder` has made room.
+            write_dat(trials, folder, keep=args.keep, overwrite=True)  # The folder is guarded.
+            if dropped := left_out(trials, args.keep):
+                say(f"Left out the columns {listing(dropped)}. To export one, name it with --keep.")
             say(f"Wrote a .dat file for each subject in {folder}.")
         if table is not None:
             write_libtva(table, folder / _TABLE, overwrite=True)
@@ -58,5 +65,6 @@ def run(args: argparse.Namespace) -> int:
     writes = [path.name for path in (*paths, *map(companion_path, paths))] + [_TABLE] * bool(
         args.fits
     )
-    sources.protect_inputs(args, *fits.paths)
-    return run_in_folder(args, {"trials": trials, "fits": fits.fingerprints()}, writes, work)
+    return run_in_folder(
+        args, {"trials": trials, "fits": fits.fingerprints(), "--keep": args.keep}, writes, work
+    )

@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_reading_options(parser)
     options.add_method_option(parser)
     options.add_model_options(parser)
+    options.add_keep_option(parser)
     options.add_run_options(parser)
 
 
@@ -44,14 +45,16 @@ def run(args: argparse.Namespace) -> int:
             warn(f"Note: {problem}")
         warn("The first fit of a new kind of model takes up to a minute longer, to compile it.")
         where = {"cores": args.cores, "scheduler": args.scheduler, "folder": folder / "fits"}
-        fits = fit_parts(parts, model, sampler=sampler, seed=args.seed, digest=digest, **where)
+        fits = fit_parts(
+            parts, model, sampler=sampler, seed=args.seed, keep=args.keep, digest=digest, **where
+        )
         write_table(fits.estimates, folder / "estimates.csv")
         fit_report(fits, [trials]).write(folder / "report.html")
         return _summarise(fits, folder)
 
     settings = {"trials": trials, "--by": args.by, "model": model, "sampler": sampler}
     writes = ["estimates.csv", "report.html", *(f"fits/{file_stem(key)}.nc" for key, _ in parts)]
-    return run_in_folder(args, settings | {"seed": args.seed}, writes, work)
+    return run_in_folder(args, settings | {"seed": args.seed, "--keep": args.keep}, writes, work)
 
 
 def _summarise(fits: "Fits", folder: Path) -> Status:
@@ -89,4 +92,6 @@ def _summarise(fits: "Fits", folder: Path) -> Status:
     if len(unsound) > _MOST_LISTED:
         warn(f"The report lists {len(unsound) - _MOST_LISTED} more.")
     say(f"Open {folder / 'report.html'}. The numbers are in {folder / 'estimates.csv'}.")
+    if fits.is_worth_retrying:
+        return Status.SYSTEM
     return Status.NOT_CONVERGED if unsound else Status.OK

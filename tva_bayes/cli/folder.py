@@ -55,15 +55,16 @@ def run_in_folder(
         check_scheduler(args.scheduler)
     with _reserved(folder):
         old = _read_record(folder)
+        _refuse_to_replace_input(folder, old, record, args)
         is_same = old is not None and old.settings == record.settings
         if old and is_same and old.status is not None and not args.overwrite:
-            if all((folder / name).exists() for name in old.written):
+            if old.status != Status.SYSTEM and all(_is_there(folder / n) for n in old.written):
                 note = " Its report lists what failed." * (old.status != Status.OK)
                 warn(f"{folder} already holds these results, so nothing was changed.{note}")
                 return old.status
             _refuse_edited(folder, old)
         elif not (old and is_same and old.status is None):
-            _clear(folder, old, record, args)
+            _clear(folder, old, record, overwrite=args.overwrite)
         _write_record(folder, record)
         try:
             record.status = int(work(folder))
@@ -73,6 +74,11 @@ def run_in_folder(
             record.written[path.relative_to(folder).as_posix()] = _content(path)
         _write_record(folder, record)
         return record.status
+
+
+def note_input(args: argparse.Namespace, paths: Iterable[Path]) -> None:
+    """Have `run_in_folder` refuse to replace these, as it does the files that options name."""
+    args.files_read = [*getattr(args, "files_read", ()), *paths]
 
 
 def missing_fits(folder: Path) -> list[str]:
@@ -97,21 +103,28 @@ def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=plain).encode()).hexdigest()
 
 
+def _is_there(path: Path) -> bool:
+    from tva_bayes.inference.integrity import is_whole_file
+
+    return path.is_file() and (path.suffix != ".nc" or is_whole_file(path))
+
+
 def _content(path: Path) -> str:
     return "" if path.suffix == ".nc" else hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 @contextlib.contextmanager
 def _reserved(folder: Path) -> Iterator[None]:
-    """The system frees this lock when its process ends, however it ends."""
-    from filelock import FileLock, Timeout
+    from tva_bayes.common.locks import locked
 
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(folder / _LOCK).acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"Another run is writing to {folder}. Wait, or change --out.") from None
-    with held:
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(locked(folder / _LOCK, wait=False))
+        except TimeoutError:
+            raise InputError(
+                f"Another run is writing to {folder}. Wait, or change --out."
+            ) from None
         yield
 
 
@@ -141,16 +154,35 @@ def _refuse_edited(folder: Path, old: _Record) -> None:
             raise InputError(f"{path} has been edited since it was written. {_WAYS_OUT}")
 
 
-def _clear(folder: Path, old: _Record | None, new: _Record, args: argparse.Namespace) -> None:
+def _identity(path: Path) -> tuple[int, int] | Path:
+    """The same for every name of a file: links, and other cases where those are ignored."""
+    found = path.stat()
+    return (found.st_dev, found.st_ino) if found.st_ino else path.resolve()
+
+
+def _refuse_to_replace_input(
+    folder: Path, old: _Record | None, new: _Record, args: argparse.Namespace
+) -> None:
+    named = [getattr(args, name, None) for name in ("subjects", "model", "parameters")]
+    named += [
+        each for name in ("files", "models", "files_read") for each in getattr(args, name, ())
+    ]
+    paths = (Path(name).expanduser() for name in named if name)
+    inputs = {_identity(path) for path in paths if path.exists()}
+    earlier = _files(folder, old.written or old.writes) if old else []
+    own = set(earlier)
+    for path in (*earlier, *_files(folder, new.writes)):
+        # What lies in a folder of trials is the user's, even if this run passed it over.
+        is_beside = path not in own and _identity(path.parent) in inputs
+        if is_beside or _identity(path) in inputs:
+            raise InputError(f"{path} is among the input, and would be lost. Choose another --out.")
+
+
+def _clear(folder: Path, old: _Record | None, new: _Record, *, overwrite: bool) -> None:
     """Remove the earlier results, and whatever else has the name of a new one."""
     earlier = _files(folder, old.written or old.writes) if old else []
     in_the_way = list(dict.fromkeys([*earlier, *_files(folder, new.writes)]))
-    given = (getattr(args, name, None) for name in ("subjects", "model"))
-    inputs = {Path(name).resolve() for name in (*getattr(args, "files", ()), *given) if name}
-    for path in in_the_way:
-        if inputs & {path.resolve(), path.resolve().parent}:
-            raise InputError(f"{path} is among the input, and would be lost. Choose another --out.")
-    if in_the_way and not args.overwrite:
+    if in_the_way and not overwrite:
         if not (old and earlier):
             raise InputError(f"{in_the_way[0]} already exists. {_WAYS_OUT}")
         changed = [name for name, value in new.settings.items() if old.settings.get(name) != value]

@@ -6,13 +6,17 @@ FILE may also be one saved group fit (.nc), whose trials and model are then fitt
 """
 
 import argparse
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tva_bayes.cli import options
 from tva_bayes.cli.folder import run_in_folder
-from tva_bayes.cli.reading import add_reading_options, read_from_options, refuse_reading_options
+from tva_bayes.cli.reading import (
+    Once,
+    add_reading_options,
+    read_from_options,
+    refuse_reading_options,
+)
 from tva_bayes.cli.terminal import Status, say, warn
 from tva_bayes.errors import InputError, unknown
 
@@ -57,10 +61,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--controls",
+        action=Once,
         metavar="COLUMN=LEVEL",
         help="keep each --patient in the group model instead, and place them among these "
         "subjects, as in group=control",
     )
+    options.add_keep_option(parser)
     options.add_run_options(parser, scheduler=False)
 
 
@@ -76,13 +82,14 @@ def _controls(args: argparse.Namespace) -> dict[str, str]:
 def _parts(args: argparse.Namespace, trials: "xr.Dataset", model: "Model") -> list[_Part]:
     """Everything is checked here, before anything is compiled."""
     from tva_bayes.data import covariate_frame
-    from tva_bayes.data.dataset import group_keys
-    from tva_bayes.inference.group_checks import refuse_split_subjects
+    from tva_bayes.data.dataset import group_keys, refuse_unclear_levels
+    from tva_bayes.inference.mistakes import refuse_split_subjects
     from tva_bayes.inference.subjects import describe_key
 
     keys = group_keys(trials, args.by)
     for name in set(args.patient) - set(keys["subject"]):
         raise unknown("subject", name, keys["subject"].unique())
+    refuse_unclear_levels(trials, args.by)
     for column in args.by:
         advice = "If it is none, fit each level in a run of its own, with --where."
         refuse_split_subjects(covariate_frame(trials), column, advice)
@@ -126,36 +133,29 @@ def _part(
     return _Part(key, design.trials, inside, outside)
 
 
-def _saved_or(path: Path, make: "Callable[[], xr.DataTree]") -> "xr.DataTree":
-    """A fit that is already in the guarded folder is this run's, from before an interruption."""
-    from tva_bayes.inference.storage import load_fit, save_fit
-
-    if path.exists():
-        warn(f"Using the finished fit in {path}.")
-    else:
-        save_fit(make(), path)
-    return load_fit(path)
-
-
 def _analyse(
     args: argparse.Namespace, part: _Part, model: "Model", sampler: "Sampler", folder: Path
 ) -> "tuple[FitView, pd.DataFrame | None]":
-    from functools import partial
-
     import pandas as pd
 
     from tva_bayes.effects.individuals import place_patient
     from tva_bayes.inference.fits import FitView
-    from tva_bayes.inference.fitting import fit
+    from tva_bayes.inference.fitting import fingerprint, fit
     from tva_bayes.inference.group import fit_group
+    from tva_bayes.inference.storage import is_saved, load_fit, save_fit
 
     run = {"sampler": sampler, "seed": args.seed, "cores": args.cores}
 
-    tree = fit_group(part.trials, model, path=folder / part.file(), key=part.key, **run)
+    tree = fit_group(
+        part.trials, model, path=folder / part.file(), key=part.key, keep=args.keep, **run
+    )
     placed = [place_patient(tree, name, _controls(args), seed=args.seed) for name in part.inside]
     for name, (trials, own_model) in part.outside.items():
-        own = _saved_or(folder / part.file(name), partial(fit, trials, own_model, **run))
-        placed.append(place_patient(tree, own, seed=args.seed))
+        path = folder / part.file(name)
+        if not is_saved(path, fingerprint(trials, own_model, "nuts", sampler, args.seed), False):
+            # Placing them again needs the covariates of the controls' model.
+            save_fit(fit(trials, own_model, **run), path, keep=[*args.keep, *model.columns])
+        placed.append(place_patient(tree, load_fit(path), seed=args.seed))
     return FitView(tree), pd.concat(placed, ignore_index=True) if placed else None
 
 
@@ -169,6 +169,7 @@ def files_of(fit: str) -> list[str]:
 
 def trials_and_model(args: argparse.Namespace) -> "tuple[xr.Dataset, Model]":
     """From files of trials, or from a saved fit whose model the options then change."""
+    from tva_bayes.data.keeping import kept_columns
     from tva_bayes.effects.people import group_view
     from tva_bayes.inference.storage import load_fit
 
@@ -182,6 +183,7 @@ def trials_and_model(args: argparse.Namespace) -> "tuple[xr.Dataset, Model]":
     model = options.model_from_options(args, view.stated_model)
     if model.guessing is False and args.guessing is None:
         warn("The saved model leaves guessing out. Add --guessing to allow for it.")
+    args.keep = kept_columns(view.trials, args.keep)
     return view.trials, model
 
 
@@ -219,6 +221,7 @@ def run(args: argparse.Namespace) -> int:
 
     settings = {"trials": trials, "model": model, "sampler": sampler, "seed": args.seed}
     settings |= {"--by": args.by, "--patient": args.patient, "--controls": args.controls}
+    settings["--keep"] = args.keep
     fits = [name for part in parts for name in files_of(part.file())]
     fits += [part.file(patient) for part in parts for patient in part.outside]
     return run_in_folder(

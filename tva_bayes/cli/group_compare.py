@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tva_bayes.cli.folder import run_in_folder
 from tva_bayes.cli.group import files_of
-from tva_bayes.cli.options import sampler_from_options
+from tva_bayes.cli.options import add_keep_option, sampler_from_options
 from tva_bayes.cli.reading import read_from_options
 from tva_bayes.cli.terminal import Status, say, warn
 from tva_bayes.errors import InputError
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("group models").add_argument
     add("--group", action="store_true", help="fit and compare hierarchical models of all subjects")
+    add_keep_option(parser)
     add(
         "--unit",
         choices=["trial", "subject"],
@@ -32,6 +33,8 @@ def is_wanted(args: argparse.Namespace, fits: Sequence[Path]) -> bool:
     wanted = bool(args.group or (fits and load_fit(fits[0]).attrs["kind"] == "group"))
     if args.unit and not wanted:
         raise InputError("--unit is for group models. Add --group.")
+    if args.keep and (fits or not wanted):
+        raise InputError("--keep is for saved fits, and only compare --group saves any.")
     return wanted
 
 
@@ -59,11 +62,12 @@ def run(args: argparse.Namespace, fits: Sequence[Path], models: "Sequence[Model]
             [prepare_group(model, trials).design.model for model in models], trials, group=True
         )
         settings |= {"trials": trials, "group models": list(models), "sampler": sampler}
+        settings["--keep"] = args.keep
 
     def work(folder: Path) -> int:
         for name, model in to_fit.items():
             run = {"sampler": sampler, "seed": args.seed, "cores": args.cores}
-            fit_group(trials, model, path=folder / name, **run)
+            fit_group(trials, model, path=folder / name, keep=args.keep, **run)
         paths = [*fits, *(folder / name for name in to_fit)]
         comparison = compare_groups(paths, unit=args.unit, seed=args.seed, cores=args.cores)
         write_table(comparison.evidence, folder / "evidence.csv")

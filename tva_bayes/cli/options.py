@@ -2,10 +2,10 @@
 
 import argparse
 import dataclasses
-import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from tva_bayes.cli.reading import Once, name_list, position_list
 from tva_bayes.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,15 +30,6 @@ _SAMPLER = {
 }
 
 
-def _positions(text: str) -> list[int]:
-    spans = [re.fullmatch(r"\s*(\d{1,3})\s*(?:(?:-|\.\.)\s*(\d{1,3})\s*)?", part)
-             for part in text.split(",")]  # fmt: skip
-    ends = [sorted((int(span[1]), int(span[2] or span[1]))) for span in spans if span]
-    if len(ends) < len(spans):
-        raise ValueError(text)
-    return [position for first, last in ends for position in range(first, last + 1)]
-
-
 def _numbers(text: str) -> list[float]:
     return [float(part) for part in text.split(",")]
 
@@ -50,7 +41,7 @@ def _ends(text: str) -> list[float | None]:
 
 # By `Model` field: the flag, how to read its value, an example, and what it means.
 _NAMED: dict[str, tuple[str, Callable[[str], Any], str, str]] = {
-    "regions": ("--region", _positions, "left=1,2,3", "name some positions"),
+    "regions": ("--region", position_list, "left=1,2,3", "name some positions"),
     "priors": ("--prior", str, '"C=lognormal(50, 1)"', "a parameter's prior"),
     "fixed": ("--fix", _numbers, "t0=0", "hold a parameter at a value"),
     "bounds": ("--bound", _ends, "t0=0,inf", "keep a parameter within a range"),
@@ -60,7 +51,12 @@ _NAMED: dict[str, tuple[str, Callable[[str], Any], str, str]] = {
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the model").add_argument
-    add("--model", metavar="FILE.toml", help="a model file; the options below change what it says")
+    add(
+        "--model",
+        action=Once,
+        metavar="FILE.toml",
+        help="a model file; the options below change what it says",
+    )
     for name, about in _FAMILIES.items():
         add(f"--{name}", metavar="KIND", help=about)
     switch = argparse.BooleanOptionalAction
@@ -130,6 +126,17 @@ def add_output_options(parser: argparse.ArgumentParser, default: str = "results"
     add = parser.add_argument_group("the results").add_argument
     add("--out", default=default, metavar="DIR", help=f"their folder (default: {default})")
     add("--overwrite", action="store_true", help="replace earlier results in that folder")
+
+
+def add_keep_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--keep",
+        action="extend",
+        type=name_list,
+        default=[],
+        metavar="COLUMNS",
+        help="save these columns too, as in group,age (default: only those that are used)",
+    )
 
 
 def add_run_options(

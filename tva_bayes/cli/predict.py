@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tva_bayes.cli import options, sources
 from tva_bayes.cli.folder import run_in_folder
-from tva_bayes.cli.reading import refuse_reading_options
+from tva_bayes.cli.reading import Once, refuse_reading_options
 from tva_bayes.cli.saved import SavedFits, add_fits_option
 from tva_bayes.cli.terminal import Status, say, warn
 from tva_bayes.errors import InputError
@@ -19,7 +19,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     sources.add_design_options(parser, required=False)
     add_fits_option(parser)
     add = parser.add_argument
-    add("--parameters", metavar="FILE", help="a table with a row a person, such as estimates.csv")
+    add(
+        "--parameters",
+        action=Once,
+        metavar="FILE",
+        help="a table with a row a person, such as estimates.csv",
+    )
     add("--from-prior", action="store_true", help="show what the model's priors expect")
     add("--draws", type=int, default=200, metavar="N", help="behind each interval (default: 200)")
     add("--seed", type=int, default=0, metavar="N", help="for random numbers (default: 0)")
@@ -44,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     if args.parameters and by:
         raise InputError("--by splits the checks, and given parameters have none.")
     args.by = []  # These are columns of the fitted trials, which a design need not have.
-    fits, prediction, check = SavedFits(args.fits, args.out), None, None
+    fits, prediction, check = SavedFits(args.fits, args), None, None
     if args.fits and not any(Path(name).exists() for name in args.files):
         fits.choose(args)
     if not args.files:
@@ -56,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     settings |= {"draws": args.draws, "seed": args.seed}
     drawing = {"draws": args.draws, "seed": args.seed}
     if args.parameters:
-        people = sources.read_table(Path(args.parameters), args.encoding)
+        people = sources.read_parameters(args)
         sources.refuse_unused_options(args, people, model)
         settings["parameters"] = people.to_csv()
         prediction = predict(people, design, model)
@@ -83,5 +88,4 @@ def run(args: argparse.Namespace) -> int:
         warn("NOT CONVERGED: do not trust the rows in which converged is False.")
         return Status.NOT_CONVERGED
 
-    sources.protect_inputs(args, args.parameters, *fits.paths)
     return run_in_folder(args, settings, [*tables, "report.html"], work)

@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_reading_options(parser)
     options.add_method_option(parser)
     options.add_model_options(parser)
+    options.add_keep_option(parser)
     options.add_run_options(parser, default="reliability")
 
 
@@ -37,7 +38,8 @@ def run(args: argparse.Namespace) -> int:
 
     def work(folder: Path) -> int:
         where = {"cores": args.cores, "scheduler": args.scheduler, "folder": folder / "fits"}
-        estimates = fit_parts(parts, model, sampler=sampler, seed=args.seed, **where).estimates
+        fits = fit_parts(parts, model, sampler=sampler, seed=args.seed, keep=args.keep, **where)
+        estimates = fits.estimates
         write_table(estimates, folder / "estimates.csv")
         table = reliability(estimates, by=by)
         write_table(table, folder / "reliability.csv")
@@ -50,9 +52,10 @@ def run(args: argparse.Namespace) -> int:
         if estimates["converged"].all():
             return Status.OK
         warn("Subjects with a fit that did not converge are left out: see estimates.csv.")
-        return Status.NOT_CONVERGED
+        return Status.SYSTEM if fits.is_worth_retrying else Status.NOT_CONVERGED
 
     settings = {"trials": trials, "--by": by, "model": model, "sampler": sampler, "seed": args.seed}
+    settings["--keep"] = args.keep
     writes = ["reliability.csv", "estimates.csv", "report.html"]
     return run_in_folder(
         args, settings, writes + [f"fits/{file_stem(k)}.nc" for k, _ in parts], work

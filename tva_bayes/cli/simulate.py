@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tva_bayes.cli import options, sources
 from tva_bayes.cli.folder import run_in_folder
+from tva_bayes.cli.reading import Once
 from tva_bayes.cli.terminal import Status, say, warn
 from tva_bayes.errors import InputError
 
@@ -34,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--people", type=int, metavar="N", help="how many (default: 20, or 50 with --precision)")
     add(
         "--trials",
+        action=Once,
         type=_counts,
         metavar="N",
         help="for each person (default: the design's); with --precision, as in 108,216,324",
@@ -46,7 +48,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a parameter for everyone, as in t0=15, or its mean and SD between people, as in "
         "K=3,0.8; may be repeated",
     )
-    add("--parameters", metavar="FILE", help="a table with a row a person, such as estimates.csv")
+    add(
+        "--parameters",
+        action=Once,
+        metavar="FILE",
+        help="a table with a row a person, such as estimates.csv",
+    )
     add("--from-prior", action="store_true", help="draw the people from the model's priors")
     add("--precision", action="store_true", help="fit the people, and compare with the truth")
     options.add_method_option(parser)
@@ -63,7 +70,7 @@ def _people(args: argparse.Namespace, design: "xr.Dataset", model: "Model") -> "
     if args.parameters:
         if args.people is not None:
             raise InputError("--parameters has a row for each person, so leave out --people.")
-        return sources.read_table(Path(args.parameters), args.encoding)
+        return sources.read_parameters(args)
     count = args.people
     if count is None:
         count = USUAL_SUBJECTS if args.precision else _USUAL_PEOPLE
@@ -98,17 +105,19 @@ def _population(
 
 def run(args: argparse.Namespace) -> int:
     from tva_bayes.prediction.paradigms import first_subject, resized
+    from tva_bayes.prediction.simulation import refuse_too_many, simulate
 
     model = options.model_from_options(args)
     sampler = options.sampler_from_options(args, method=model.method)
     design = sources.design_from_options(args)
     if args.by:
         raise InputError("simulate has no use for --by.")
+    if args.people and not args.precision:
+        refuse_too_many(args.people * max(args.trials or [first_subject(design).sizes["trial"]]))
     people = _people(args, design, model)
     if not (args.precision or args.from_prior):
         sources.refuse_unused_options(args, people, model)
     design = design if args.parameters else first_subject(design)
-    sources.protect_inputs(args, args.parameters)
     settings = {"design": design, "people": people.to_csv(), "model": model, "seed": args.seed}
     settings |= {"--trials": args.trials, "--precision": args.precision}
     if args.precision:
@@ -119,7 +128,6 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("Several numbers of --trials need --precision.")
 
     from tva_bayes.data import write_csv, write_table
-    from tva_bayes.prediction.simulation import simulate
 
     design = resized(design, args.trials[0]) if args.trials else design
     trials = simulate(design, people, model, seed=args.seed)

@@ -6,13 +6,13 @@ from tva_bayes.data.dataset import (
     covariate_frame,
     has_letters,
     make_trials,
-    notes,
     split_trials,
 )
 from tva_bayes.data.export import write_csv, write_dat
 from tva_bayes.data.output import safe_file_name, write_table, write_text
 from tva_bayes.data.reading import read_trials
 from tva_bayes.data.summaries import display_types, error_rate, exposure_levels
+from tva_bayes.data.telling import notes
 
 __all__ = [
     "MAX_ITEMS",

@@ -14,7 +14,7 @@ from typing import Any
 
 from bs4.dammit import UnicodeDammit
 
-from tva_bayes.data.values import label
+from tva_bayes.data.values import UNSAVED_FORMULA, label
 from tva_bayes.errors import InputError
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
@@ -22,6 +22,7 @@ FOREIGN_SUFFIXES = (".xls", ".ods", ".numbers", ".mat", ".sav", ".rds", ".rda", 
 MAX_FILE_BYTES = 500_000_000
 MAX_COLUMNS = 2_000
 HEAD_LINES = 200
+_MOST_ROWS = 2**20
 SPACES = " "
 
 type Row = tuple[int, list[str]]
@@ -34,6 +35,8 @@ class Sheet:
     head: list[Row]
     rows: Callable[[], Iterable[Row]]
     separator: str = ""
+    ends_with_newline: bool = True
+    is_hidden: bool = False
 
 
 def open_sheets(path: Path, encoding: str | None) -> dict[str, list[Callable[[], Sheet]]]:
@@ -44,7 +47,7 @@ def open_sheets(path: Path, encoding: str | None) -> dict[str, list[Callable[[],
     try:
         _check_size(path, path.stat().st_size)
         if suffix in WORKBOOK_SUFFIXES:
-            return {name: [_listed(rows)] for name, rows in _workbook(path).items()}
+            return {name: [lambda s=sheet: s] for name, sheet in _workbook(path).items()}  # type: ignore[misc]
         text = _decode(path, encoding)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
@@ -75,17 +78,27 @@ def _decode(path: Path, encoding: str | None) -> str:
         )
     # Appended files leave byte-order marks inside, and DOS programs an end-of-file mark.
     text = text.replace("\ufeff", "").replace("\x1a", "").replace("\u00a0", " ")
-    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
+    text = re.sub("\r+\n", "\n", text)
+    return unicodedata.normalize("NFC", text if "\n" in text else text.replace("\r", "\n"))
 
 
-def _listed(rows: list[Row]) -> Callable[[], Sheet]:
-    return lambda: Sheet(rows[:HEAD_LINES], lambda: rows)
+def _at_returns(line: str, separator: str) -> list[str]:
+    """A carriage return within a line ends a row only if whole rows lie on both sides.
+
+    Otherwise it is the Enter key, which a program has logged as it came.
+    """
+    pieces = [piece for piece in line.split("\r") if piece.strip()]
+    counts = {piece.count(separator) for piece in pieces}
+    if min(counts, default=0) >= 2 and not any(p.startswith(separator) for p in pieces[1:]):
+        return pieces
+    return [line.replace("\r", "")]
 
 
 def _separated(text: str, separator: str, name: str) -> Callable[[], Sheet]:
     def lines(part: str) -> Iterator[str]:
         for line in io.StringIO(part):
-            yield line.replace("\t", " ").strip() if separator == SPACES else line
+            line = line.replace("\t", " ").strip() if separator == SPACES else line
+            yield from _at_returns(line, separator) if "\r" in line else [line]
 
     def rows(part: str, strict: bool) -> Iterator[Row]:
         reader = csv.reader(lines(part), delimiter=separator, skipinitialspace=True, strict=strict)
@@ -103,28 +116,65 @@ def _separated(text: str, separator: str, name: str) -> Callable[[], Sheet]:
 
     def sheet() -> Sheet:
         head = itertools.islice(rows(text[: csv.field_size_limit()], strict=False), HEAD_LINES)
-        return Sheet(list(head), lambda: rows(text, strict=True), separator)
+        return Sheet(list(head), lambda: rows(text, strict=True), separator, text[-1:] == "\n")
 
     return sheet
 
 
-def _workbook(path: Path) -> dict[str, list[Row]]:
-    import openpyxl  # Slow to import, and seldom needed.
-
-    sheets = {}
+def _workbook(path: Path) -> dict[str, Sheet]:
     try:
         with zipfile.ZipFile(path) as archive:
             _check_size(path, sum(part.file_size for part in archive.infolist()))
-        with warnings.catch_warnings(action="ignore"), path.open("rb") as stream:
-            for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets:
-                sheet.reset_dimensions()  # Some programs record a wrong size.
-                rows = enumerate(([_shown(cell) for cell in row] for row in sheet.iter_rows()), 1)
-                sheets[sheet.title] = [(line, cells) for line, cells in rows if any(cells)]
+        # openpyxl gives a cell's formula or its saved value, but not both.
+        sheets, formulas = _worksheets(path, {})
+        return _worksheets(path, formulas)[0] if formulas else sheets
     except InputError:
         raise
     except (zipfile.BadZipFile, KeyError, SyntaxError, ValueError) as error:
         raise InputError(f"{path.name} cannot be read as an Excel workbook: {error}.") from error
-    return sheets
+
+
+type _Formulas = dict[str, set[str]]
+
+
+def _worksheets(path: Path, known: _Formulas) -> tuple[dict[str, Sheet], _Formulas]:
+    """The sheets and their cells that hold formulas. Once those are `known`, it reads values."""
+    import openpyxl  # Slow to import, and seldom needed.
+
+    sheets, formulas = {}, dict[str, set[str]]()
+    with warnings.catch_warnings(action="ignore"), path.open("rb") as stream:
+        book = openpyxl.load_workbook(stream, read_only=True, data_only=bool(known))
+        for sheet in book.worksheets:
+            rows: list[Row] = []
+            own = known.get(sheet.title, ())
+            for line, cells in _filled_rows(sheet, f"{path.name} [{sheet.title}]"):
+                texts = {}
+                for cell in cells:
+                    if cell.data_type == "f":
+                        formulas.setdefault(sheet.title, set()).add(cell.coordinate)
+                    elif cell.value is not None:
+                        texts[cell.column] = _shown(cell)
+                    elif own and cell.data_type == "n" and cell.coordinate in own:
+                        texts[cell.column] = UNSAVED_FORMULA
+                if last := max((column for column, text in texts.items() if text), default=0):
+                    rows.append((line, [texts.get(i, "") for i in range(1, last + 1)]))
+            is_hidden = sheet.sheet_state != "visible"
+            sheets[sheet.title] = Sheet(rows[:HEAD_LINES], rows.copy, is_hidden=is_hidden)
+    return sheets, formulas
+
+
+def _filled_rows(sheet: Any, name: str) -> Iterator[tuple[int, list[Any]]]:
+    """openpyxl makes up every cell and row before a stray one, however far away that lies."""
+    from openpyxl.cell.read_only import EMPTY_CELL
+
+    sheet.reset_dimensions()  # Some programs record a wrong size.
+    for line, row in enumerate(sheet.iter_rows(), 1):
+        if line > _MOST_ROWS:
+            raise InputError(f"{name} has more rows than Excel allows, so it is damaged.")
+        if row:
+            if row[-1].value is not None and len(row) > MAX_COLUMNS:
+                raise InputError(f"{name}, line {line}: more than {MAX_COLUMNS:,} columns.")
+            yield line, [cell for cell in row[:MAX_COLUMNS] if cell is not EMPTY_CELL]
 
 
 def _shown(cell: Any) -> str:

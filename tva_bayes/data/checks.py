@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tva_bayes.data.dataset import group_keys, letters_known, notes
+from tva_bayes.data.dataset import errors_known, group_keys
 from tva_bayes.data.summaries import display_types, exposure_levels
 from tva_bayes.data.suspects import suspects
 from tva_bayes.data.symbols import joined
+from tva_bayes.data.telling import notes
 
 _ROWS_PRINTED = 100
 
@@ -65,14 +66,17 @@ def check_trials(trials: xr.Dataset, by: str | Iterable[str] | None = ()) -> Tri
     kinds = np.where(trials["target"].values, "T", np.where(trials["distractor"].values, "D", "0"))
     rows = pd.DataFrame(
         {
-            **{name: trials[name].values for name in ("subject", "condition", "masked")},
+            **{
+                name: trials[name].values for name in ("subject", "condition", "masked", "response")
+            },
             **{name: trials[name].values for name in ("file", "line", "errors", "intrusions")},
             "measured": trials["exposure"].values,
             "exposure": exposure_levels(trials["exposure"].values),
             "display": display_types(trials),
             "arrangement": pd.factorize(joined(kinds))[0],
             "score": trials["reported"].values.sum(axis=1),
-            "known": letters_known(trials),
+            "items": (kinds != "0").sum(axis=1),
+            "known": errors_known(trials),
         }
     )
     splits = [keys[name] for name in keys.columns[1:]]
@@ -106,4 +110,4 @@ def check_trials(trials: xr.Dataset, by: str | Iterable[str] | None = ()) -> Tri
     known, hits = subjects.pop("_known"), subjects.pop("_hits")
     subjects["errors"] = subjects["errors"] if known.all() else subjects["errors"].where(known)
     subjects["error_rate"] = subjects["errors"] / (subjects["errors"] + hits)
-    return TrialCheck(tuple(notes(trials)), design, scores, subjects, tuple(suspects(rows)))
+    return TrialCheck(tuple(notes(trials)), design, scores, subjects, tuple(suspects(trials, rows)))

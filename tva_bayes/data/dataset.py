@@ -9,9 +9,26 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from tva_bayes.data.names import PER_LOCATION, PER_TRIAL, as_list, covariate_name, find_column
+from tva_bayes.data.names import (
+    INDICATOR_ALPHABET,
+    PER_LOCATION,
+    PER_TRIAL,
+    as_list,
+    covariate_name,
+    find_column,
+    match_column,
+)
 from tva_bayes.data.symbols import check_letters, joined, score
-from tva_bayes.data.values import MAX_LABEL_LENGTH, Flags, Places, Texts, labels, texts
+from tva_bayes.data.values import (
+    MAX_LABEL_LENGTH,
+    Flags,
+    Places,
+    Texts,
+    case_twins,
+    labels,
+    merging,
+    texts,
+)
 from tva_bayes.errors import InputError
 
 MAX_ITEMS = 20
@@ -138,24 +155,22 @@ def check_exposure(exposure: NDArray[np.float64], places: Places) -> None:
     )
 
 
-def notes(trials: xr.Dataset) -> list[str]:
-    """Plain sentences on what was read, and on everything that was left out."""
-    return list(json.loads(trials.attrs.get("notes", "[]")))
-
-
-def with_notes(trials: xr.Dataset, more: Iterable[str]) -> xr.Dataset:
-    return trials.assign_attrs(notes=json.dumps([*notes(trials), *more]))
-
-
 def letters_known(trials: xr.Dataset) -> Flags:
     """For each trial, whether its letters are known."""
     letters: Texts = trials["letters"].values
     return np.asarray((letters != "").any(axis=1))
 
 
+def errors_known(trials: xr.Dataset) -> Flags:
+    """For each trial, whether its wrong letters were recorded, or at least counted."""
+    if INDICATOR_ALPHABET not in trials:
+        return letters_known(trials)
+    return np.asarray(letters_known(trials) | (trials[INDICATOR_ALPHABET].values > 0))
+
+
 def has_letters(trials: xr.Dataset) -> bool:
-    """Whether wrong letters are known on every trial. Indicator columns do not record them."""
-    return bool(letters_known(trials).all())
+    """Whether wrong letters are known on every trial. Indicators need a column E for that."""
+    return bool(errors_known(trials).all())
 
 
 def trial_columns(trials: xr.Dataset) -> list[str]:
@@ -167,10 +182,41 @@ def covariate_frame(trials: xr.Dataset) -> pd.DataFrame:
     return pd.DataFrame({name: trials.variables[name].values for name in trial_columns(trials)})
 
 
+def dropped_columns(trials: xr.Dataset) -> list[str]:
+    """The columns that were left out when these trials were saved."""
+    return list(json.loads(trials.attrs.get("dropped_columns", "[]")))
+
+
+def refuse_dropped(trials: xr.Dataset, names: Iterable[str]) -> None:
+    for name in names:
+        if not match_column(name, trial_columns(trials)) and (
+            column := match_column(name, dropped_columns(trials))
+        ):
+            raise InputError(
+                f"The column {column} was not saved with the fit, because its analysis did not use "
+                f"it. Fit the trials again with --keep {column}, or keep=[{column!r}] in Python."
+            )
+
+
+def find_trial_column(name: str, trials: xr.Dataset) -> str:
+    refuse_dropped(trials, [name])
+    return find_column(name, trial_columns(trials))
+
+
 def group_keys(trials: xr.Dataset, by: str | Iterable[str] | None = ()) -> pd.DataFrame:
     """The subject and the `by` columns of each trial, as text."""
-    names = ["subject", *(find_column(name, trial_columns(trials)) for name in as_list(by))]
+    names = ["subject", *(find_trial_column(name, trials) for name in as_list(by))]
     return pd.DataFrame({name: labels(pd.Series(trials[name].values)) for name in names})
+
+
+def refuse_unclear_levels(trials: xr.Dataset, columns: Iterable[str]) -> None:
+    """A gap, or a second spelling, would be analysed as a level of its own."""
+    places = Places(trials["file"].values, trials["line"].values)
+    for name in columns:
+        cells = labels(pd.Series(trials[name].values))
+        places.refuse(cells == "", f"{name} is missing. Fill it in, or leave it out with --where.")
+        if name != "subject" and (twins := case_twins(pd.Series(cells.unique()))):
+            places.refuse(cells == twins[1], f"{name} is {twins[1]!r} here. {merging(name, twins)}")
 
 
 def split_trials(
@@ -178,6 +224,7 @@ def split_trials(
 ) -> list[tuple[dict[str, str], xr.Dataset]]:
     """The trials of each subject and level of the `by` columns, in order of first appearance."""
     keys = group_keys(trials, by)
+    refuse_unclear_levels(trials, keys.columns[1:])
     group = keys.groupby(list(keys.columns), sort=False).ngroup().to_numpy()
     members = np.split(np.argsort(group, kind="stable"), np.cumsum(np.bincount(group))[:-1])
     return [

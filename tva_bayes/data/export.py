@@ -1,6 +1,7 @@
 """Writing trials so that `read_trials` gets them back."""
 
 from collections import Counter
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import xarray as xr
 
 from tva_bayes.data.companion import companion_path, companion_text
 from tva_bayes.data.dataset import covariate_frame, letters_known
+from tva_bayes.data.keeping import for_saving
 from tva_bayes.data.layout import DAT_HEADER
 from tva_bayes.data.names import PER_TRIAL
 from tva_bayes.data.output import (
@@ -20,7 +22,7 @@ from tva_bayes.data.output import (
     write_text,
 )
 from tva_bayes.data.summaries import display_types, exposure_levels
-from tva_bayes.data.symbols import invented_letters, joined
+from tva_bayes.data.symbols import invented_letters, invented_response, joined
 from tva_bayes.data.values import labels
 from tva_bayes.errors import InputError
 
@@ -33,8 +35,9 @@ def _as_table(trials: xr.Dataset) -> pd.DataFrame:
     if not known.all():
         letters = np.where(known[:, None], letters, invented_letters(target | distractor))
         intruded = distractor & (distractor.cumsum(axis=1) <= trials["intrusions"].values[:, None])
-        named = np.where(trials["reported"].values | intruded, letters, "")
-        response = response.where(known, joined(named))
+        wrong = np.where(known, 0, trials["errors"].values - trials["intrusions"].values)
+        invented = invented_response(letters, trials["reported"].values | intruded, wrong)
+        response = response.where(known, invented)
     table = frame[["exposure", "subject", "condition", "masked"]].assign(
         targets=joined(np.where(target, letters, "0")),
         distractors=joined(np.where(distractor, letters, "0")),
@@ -63,13 +66,18 @@ def dat_paths(trials: xr.Dataset, folder: str | PathLike[str]) -> dict[str, Path
 
 
 def write_dat(
-    trials: xr.Dataset, folder: str | PathLike[str], *, overwrite: bool = False
+    trials: xr.Dataset,
+    folder: str | PathLike[str],
+    *,
+    keep: str | Iterable[str] | None = (),
+    overwrite: bool = False,
 ) -> list[Path]:
     """Write one libTVA .dat file a subject, and return their paths.
 
     What a .dat file cannot hold goes in NAME.dat.json beside it, which `read_trials` reads too.
+    Of the covariates, it holds only those in `keep`.
     """
-    table = _as_table(trials)
+    table = _as_table(for_saving(trials, keep))
     table = pd.DataFrame({name: labels(column) for name, column in table.items()})
     dat = table[list(DAT_HEADER)].assign(
         condition=condition_codes(condition_frame(trials)),

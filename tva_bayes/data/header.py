@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from tva_bayes.data.names import REQUIRED_ROLES, ROLES, covariate_name, safe_name
+from tva_bayes.data.names import REQUIRED_ROLES, RESERVED, ROLES, covariate_name, safe_name
 from tva_bayes.errors import InputError, unknown
 
 type Columns = Mapping[str, str | Sequence[str]]
@@ -15,7 +15,8 @@ _SPELLINGS = {
     "response": ("responses",),
     "subject": ("subject_id", "participant", "participant_id"),
 }
-_MAY_SPAN_COLUMNS = ("targets", "distractors", "response")
+_MAY_SPAN_COLUMNS = ("targets", "distractors", "response", "is_target")
+_MAY_BE_ABSENT = ("masked", "distractors", "is_target")
 _INDICATOR = re.compile(r"([SDR])[._]?([1-9][0-9]?)", re.IGNORECASE)
 
 
@@ -34,6 +35,17 @@ def expand(names: str | Sequence[str]) -> list[str]:
         else:
             expanded.append(name.strip())
     return expanded
+
+
+def standard_role(title: str) -> str | None:
+    """The role that a column has by its name alone."""
+    found = (r for r in ROLES if any(_find(n, [title]) for n in (r, *_SPELLINGS.get(r, ()))))
+    return next(found, None)
+
+
+def is_denial(role: str, name: object) -> bool:
+    """Whether the user says that no column has this role."""
+    return role in _MAY_BE_ABSENT and str(name).lower() == "none"
 
 
 def _find(name: str, header: Sequence[str]) -> list[int]:
@@ -60,12 +72,15 @@ class Header:
 
     def __init__(self, cells: Sequence[str], columns: Columns) -> None:
         self.cells = list(cells)
-        self.columns = columns
+        self.denied = {role for role, name in columns.items() if is_denial(role, name)}
+        self.columns = columns = {k: v for k, v in columns.items() if k not in self.denied}
         self.sources = {role: self._locate(role) for role in (*ROLES, "letters_known")}
         has_letters = self.sources["targets"] and self.sources["response"]
         self.indicators = {} if has_letters or "targets" in columns else _indicators(cells)
         if self.indicators:
             self.sources |= {role: [] for role in _MAY_SPAN_COLUMNS}
+            if counted := _find("E", cells):
+                self.sources |= {"@wrong": counted, "@alphabet": _find("I", cells)}
             if "exposure" not in columns:
                 self.sources["exposure"] = self.sources["exposure"] or _find("T", cells)
         needed = ("exposure",) if self.indicators else REQUIRED_ROLES
@@ -81,9 +96,13 @@ class Header:
         return [str(given)] if whole else expand(given)
 
     def _locate(self, role: str) -> list[int]:
+        if role in self.denied:
+            return []
         if role in self.columns:
             found = [_find(name, self.cells) for name in self._wanted(role)]
             return [index for indices in found for index in indices] if all(found) else []
+        if role == "is_target":  # In a table with a row a display, it could mean anything.
+            return []
         spellings = (_find(name, self.cells) for name in (role, *_SPELLINGS.get(role, ())))
         return next(filter(None, spellings), [])
 
@@ -105,11 +124,16 @@ class Header:
             expected = len(self._wanted(role)) if role in self.columns else 1
             if len(indices) > expected:
                 raise InputError(f"{place}: two columns are named {self.cells[indices[0]]!r}.")
-            if len(indices) == 1:
+            if len(indices) == 1 and role != "is_target":
                 names[role] = indices[0]
             else:
                 names |= {f"@{role}{order}": index for order, index in enumerate(indices, 1)}
-            used |= {i for i in indices if role not in self.columns or self.cells[i] == role}
+            if not role.startswith("@"):
+                used |= {
+                    i
+                    for i in indices
+                    if role not in self.columns or self.cells[i] in RESERVED & {role}
+                }
         for index, cell in enumerate(self.cells):
             if index not in used:
                 names[covariate_name(cell or f"column{index + 1}", names)] = index

@@ -12,7 +12,15 @@ from tva_bayes.data.values import NUMBER, count
 from tva_bayes.errors import InputError
 
 DAT_HEADER = ("condition", "exposure", "targets", "distractors", "response")
-_COMMENT_MARKS = ("#", "%", "//")
+COMMENT_MARKS = ("#", "%", "//")
+is_summary = re.compile(
+    r"(grand )?(totals?|sums?|means?|averages?|avg|median|std|stdev|gesamt|summe|mittelwert):?",
+    re.IGNORECASE,
+).fullmatch
+_CUT_OFF = (
+    "the file seems to be cut off in this row. Delete the row, or complete it with its response "
+    "(- if empty)."
+)
 _is_number = re.compile(rf"{NUMBER}( ?ms)?").fullmatch
 
 
@@ -83,7 +91,7 @@ def _could_be_header(cells: list[str]) -> bool:
 def _is_prose(sheet: Sheet, line: int) -> bool:
     """Whether a line that names the columns is a remark on them, with other fields below it."""
     words = next(cells for number, cells in sheet.head if number == line)
-    if not words[0].startswith(_COMMENT_MARKS) and sheet.separator != SPACES:
+    if not words[0].startswith(COMMENT_MARKS) and sheet.separator != SPACES:
         return False
     below = [cells for number, cells in sheet.head if number > line]
     return bool(below) and Counter(map(len, below)).most_common(1)[0][0] != len(words)
@@ -99,7 +107,7 @@ def _is_dat_trial(cells: list[str]) -> bool:
         and _is_number(cells[1]) is not None
         and len(cells[2].split()) == 1
         and len(cells[3].split()) <= 1
-        and not cells[0].startswith(_COMMENT_MARKS)
+        and not cells[0].startswith(COMMENT_MARKS)
     )
 
 
@@ -120,7 +128,7 @@ def table_under(header: Header, start: int, sheet: Sheet, name: str, remarks: Re
     core = [i for role in ("exposure", "targets", "response") for i in header.sources[role]]
     core += header.indicators
     body = [cells for line, cells in sheet.head if line > start and len(cells) > core[0]]
-    marked = [row[0].startswith(_COMMENT_MARKS) for row in body if _is_number(row[core[0]])]
+    marked = [row[0].startswith(COMMENT_MARKS) for row in body if _is_number(row[core[0]])]
     marks_are_data = not name or (bool(marked) and all(marked))
     # A spreadsheet leaves out the empty cells at the end of a row, and so do some loggers.
     shortest = width - (names.get("response") == width - 1) if sheet.separator else 0
@@ -128,26 +136,52 @@ def table_under(header: Header, start: int, sheet: Sheet, name: str, remarks: Re
         shortest = min(shortest, max(map(len, body), default=width))
 
     def rows() -> Iterator[Row]:
-        for line, cells in sheet.rows():
+        earlier: list[str] = []
+        fewest = width
+        for (line, cells), is_last in _marking_last(sheet.rows()):
             if line == start:
                 continue
             given, fault = len(cells), ""
             cells = cells + [""] * (width - given)
-            commented = cells[0].startswith(_COMMENT_MARKS) and not marks_are_data
+            commented = cells[0].startswith(COMMENT_MARKS) and not marks_are_data
             if line < start or (commented and not _is_number(cells[core[0]])):
                 remarks.add("title or comment line", name, line)
             elif cells == header.cells:
                 remarks.add("repeated header", name, line)
             elif not any(cells[index] for index in core):
                 remarks.add("trial-less row", name, line)
+            elif is_summary(next(filter(None, cells))) and not _is_display(cells, header):
+                remarks.add("summary row", name, line)
             else:
                 if commented:
                     fault = "this is both a comment and a trial. Delete it, or its first character."
                 elif given < shortest or any(cells[width:]):
                     fault = f"the row has {count(given, 'cell')}, but the header has {width}."
+                elif is_last and earlier and _is_cut_off(cells[:given], earlier, fewest, sheet):
+                    fault = _CUT_OFF
+                earlier, fewest = cells, min(fewest, given)
                 yield line, [*cells[:width], fault]
 
     return Table(names, rows())
+
+
+def _marking_last(rows: Iterable[Row]) -> Iterator[tuple[Row, bool]]:
+    for row, following in itertools.pairwise(itertools.chain(rows, [None])):
+        if row is not None:
+            yield row, following is None
+
+
+def _is_display(cells: list[str], header: Header) -> bool:
+    """Whether the row has letters where the targets are, as no row of totals does."""
+    shown = (cells[index] for index in header.sources["targets"])
+    return any(cell and not _is_number(cell) and not is_summary(cell) for cell in shown)
+
+
+def _is_cut_off(last: list[str], before: list[str], fewest_before: int, sheet: Sheet) -> bool:
+    """Whether a file's last row lacks more than an empty response."""
+    if not sheet.separator or len(last) >= fewest_before:
+        return False
+    return not sheet.ends_with_newline or len(last[-1]) < len(before[len(last) - 1])
 
 
 def _dat_table(sheet: Sheet, name: str, columns: Columns, remarks: Remarks) -> Table:
@@ -157,7 +191,7 @@ def _dat_table(sheet: Sheet, name: str, columns: Columns, remarks: Remarks) -> T
     for line, cells in sheet.rows():
         if _is_count(cells):
             counts.append(int(cells[0]))
-        elif cells[0].startswith(_COMMENT_MARKS) or cells in titles:
+        elif cells[0].startswith(COMMENT_MARKS) or cells in titles:
             remarks.add("title or comment line", name, line)
         elif trials or _is_first_trial(cells, sheet, after_count=bool(counts)):
             trials.append((line, cells))
@@ -189,6 +223,10 @@ def _dat_table(sheet: Sheet, name: str, columns: Columns, remarks: Remarks) -> T
     rows = [
         (line, [*cells, *[""] * (width - len(cells)), fault(len(cells))]) for line, cells in trials
     ]
+    if len(trials) > 1 and not rows[-1][1][-1]:
+        fewest = min(len(cells) for _, cells in trials[:-1])
+        if _is_cut_off(trials[-1][1], trials[-2][1], fewest, sheet):
+            rows[-1][1][-1] = _CUT_OFF
     return Table(header.names(name), rows, is_dat=True)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from tva_bayes.errors import unknown
 
 REQUIRED_ROLES = ("exposure", "targets", "response")
-ROLES = (*REQUIRED_ROLES, "subject", "condition", "distractors", "masked")
+ROLES = (*REQUIRED_ROLES, "subject", "condition", "distractors", "masked", "is_target")
 PER_TRIAL = (
     "subject",
     "exposure",
@@ -19,7 +19,14 @@ PER_TRIAL = (
     "line",
 )
 PER_LOCATION = ("target", "distractor", "reported", "letters")
-RESERVED = frozenset({*ROLES, *PER_TRIAL, *PER_LOCATION, "letters_known", "trial", "location"})
+RESERVED = frozenset(
+    {*ROLES, *PER_TRIAL, *PER_LOCATION, "letters_known", "trial", "location"} - {"is_target"}
+)
+
+INDICATOR_ALPHABET = "indicator_alphabet"
+"""A covariate of indicator data whose wrong letters were counted: how many letters there were."""
+POSITIONS_IN_FILE = "positions_in_file"
+"""A covariate of trials whose files differ in their number of positions, and have no map."""
 
 
 def safe_name(name: str) -> str:

@@ -30,8 +30,8 @@ class NamePattern:
         match = re.fullmatch(field.join(literals), name, re.IGNORECASE)
         return match.groups() if match else None
 
-    def fields(self, path: Path) -> dict[str, str]:
-        """The value of each name for a file. The pattern may leave out the extension."""
+    def fields(self, path: Path) -> dict[str, str] | None:
+        """The value of each name for a file that fits. The extension may be left out."""
         name = "/".join(path.absolute().parts[-self.depth - 1 :])
         for candidate in (name.removesuffix(path.suffix), name):
             shortest, longest = (
@@ -46,4 +46,4 @@ class NamePattern:
                 )
             if shortest:
                 return dict(zip(self.names, shortest, strict=True))
-        raise InputError(f"{name} does not fit the pattern {self.text}.")
+        return None

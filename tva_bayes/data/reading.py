@@ -1,53 +1,49 @@
 """`read_trials`: from files or a DataFrame to validated trials."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tva_bayes.data.dataset import (
-    assemble,
-    check_exposure,
-    covariate_frame,
-    has_letters,
-    with_notes,
-)
-from tva_bayes.data.header import Columns, check_roles
-from tva_bayes.data.names import PER_LOCATION, PER_TRIAL, RESERVED, as_list
+from tva_bayes.data import overlooked
+from tva_bayes.data.choosing import Selection, choose_again, choose_rows
+from tva_bayes.data.dataset import assemble, has_letters
+from tva_bayes.data.exposures import ms_per_unit, read_exposures, refuse_other_units
+from tva_bayes.data.header import Columns, check_roles, expand, is_denial
+from tva_bayes.data.names import RESERVED, as_list, safe_name
 from tva_bayes.data.pattern import NamePattern
 from tva_bayes.data.positions import from_indicators, from_letter_columns
+from tva_bayes.data.recoding import Recoding, one_a_column
+from tva_bayes.data.responses import read_responses
+from tva_bayes.data.screen import Screen, moved, on_one_screen
 from tva_bayes.data.sources import Collector, PathName, collect_files, collect_frame
-from tva_bayes.data.subjects import (
-    read_subject_table,
-    refuse_double_claims,
-    refuse_pooled_people,
-    refuse_unlisted,
-    subject_columns,
-)
-from tva_bayes.data.symbols import read_displays, read_responses, score
+from tva_bayes.data.subjects import read_subject_table, refuse_double_claims, refuse_pooled_people
+from tva_bayes.data.symbols import read_displays, score
+from tva_bayes.data.telling import Notes, with_notes
 from tva_bayes.data.values import (
-    Flags,
-    Floats,
     Places,
     count,
     covariate,
     flag_word,
     flags,
-    labels,
     listing,
     map_distinct,
-    note_case_twins,
-    numbers,
+    without_missing,
 )
-from tva_bayes.data.where import choose, is_among, kept_rows
-from tva_bayes.errors import InputError, unknown
+from tva_bayes.errors import InputError
 
 type Source = PathName | Iterable[PathName] | pd.DataFrame | xr.Dataset
 
-_MS_PER_UNIT = {"ms": 1, "s": 1000}
-# No screen shows a display for less, so a subject whose longest exposure is shorter is in seconds.
-_SHORTEST_PLAUSIBLE_MS = 4
+
+class _Timing(NamedTuple):
+    unit: str | None
+    ms_per_unit: float
+    offset: float
+    title: str
+    """What the user's files call the exposure."""
 
 
 def read_trials(
@@ -56,10 +52,13 @@ def read_trials(
     columns: Columns | None = None,
     where: str | Iterable[str] | None = None,
     unmasked: str | Iterable[object] | None = None,
-    pattern: str | None = None,
+    pattern: str | Iterable[str] | None = None,
+    recode: Recoding | None = None,
     exposure_offset: float = 0.0,
     exposure_unit: str | None = None,
+    refresh_rate: float | None = None,
     positions: str | Sequence[str] | None = None,
+    screen: Screen | None = None,
     subjects: PathName | pd.DataFrame | None = None,
     encoding: str | None = None,
 ) -> xr.Dataset:
@@ -74,15 +73,21 @@ def read_trials(
     where
         Conditions that a trial must meet, such as ``["block != practice", "trial > 10"]``.
     unmasked
-        The conditions in which no mask followed the display.
+        The conditions in which no mask followed the display, or a test such as ``"Mask == 0"``.
     pattern
-        Columns to take from file names, such as ``"{subject}_{session}.dat"``.
+        Columns to take from file names, such as ``"{subject}_{session}.dat"``, or several such.
+    recode
+        Values to replace, such as ``{"session": {"Pre": "pre"}}``.
     exposure_offset
         Milliseconds to add to every exposure.
     exposure_unit
-        ``"ms"`` or ``"s"``. By default milliseconds, with an error if they look like seconds.
+        ``"ms"``, ``"s"``, ``"us"``, or ``"frames"`` with a `refresh_rate` in Hz. By default
+        milliseconds, with an error if they look like anything else.
     positions
         With one column a letter: ``"as-listed"``, or the columns that hold the positions.
+    screen
+        Where smaller displays lie among the locations, such as ``{4: [1, 3, 4, 6]}``. A key is a
+        number of positions, or the names of files, such as ``"wr_*.dat"``.
     subjects
         A table with one row a subject, whose other columns become covariates.
     encoding
@@ -90,102 +95,69 @@ def read_trials(
 
     `notes(trials)` tells what was read and what was left out. Bad input raises `InputError`.
     """
-    if exposure_unit is not None and exposure_unit not in _MS_PER_UNIT:
-        raise unknown("unit of exposure", exposure_unit, _MS_PER_UNIT)
-    columns = check_roles(columns or {})
-    told: list[str] = []
+    columns, told, summary = check_roles(columns or {}), Notes(), Notes()
+    title = str(columns.get("exposure", ""))
+    timing = _Timing(
+        exposure_unit, ms_per_unit(exposure_unit, refresh_rate), exposure_offset, title
+    )
     table = None
     if subjects is not None:
         table = read_subject_table(subjects, columns.get("subject"), encoding)
+    unmasked = as_list([unmasked] if isinstance(unmasked, int) else unmasked)
+    selection = Selection(as_list(where), unmasked, table, one_a_column(recode or {}))
 
     if isinstance(source, xr.Dataset):
-        if columns or pattern or exposure_unit or positions:
-            raise InputError("columns, pattern, exposure_unit and positions apply only to files.")
-        trials = _choose_again(source, where, unmasked, table, exposure_offset, told)
+        if columns or pattern or exposure_unit or positions or screen:
+            raise InputError(
+                "columns, pattern, exposure_unit, positions and screen apply only to files."
+            )
+        trials = choose_again(source, selection, exposure_offset, told)
     else:
-        collector = Collector(told)
-        name_pattern = NamePattern(pattern) if pattern else None
+        collector, patterns = Collector(told), [NamePattern(text) for text in as_list(pattern)]
         if isinstance(source, pd.DataFrame):
-            if pattern:
+            if patterns:
                 raise InputError("A pattern applies to file names, and a DataFrame has none.")
             collect_frame(source, columns, collector)
         else:
-            collect_files(source, columns, name_pattern, encoding, collector)
-        rows = collector.frame()
-        rows["masked"] = map_distinct(rows["masked"], flag_word)
-        rows = rows[_choose(rows, where, unmasked, table, told)].reset_index(drop=True)
-        Places.of(rows).refuse(rows["@fault"] != "", lambda row: rows["@fault"].iloc[row])
-        refuse_pooled_people(rows)
-        refuse_double_claims(
-            rows, collector.sources, name_pattern.names if name_pattern else (), told
+            collect_files(source, columns, patterns, encoding, collector)
+        rows = _chosen_rows(collector, columns, patterns, selection)
+        rows = _with_targets(
+            from_letter_columns(from_indicators(rows, told), positions, told), told
         )
-        rows = from_letter_columns(from_indicators(rows), positions, told)
-        trials = _parse(_with_targets(rows, told), exposure_unit, exposure_offset, told)
-        told[:0] = _summary(trials, rows)
+        trials = _parse(rows, timing, screen or {}, collector)
+        summary = _summary(trials, rows)
+        # As in xarray, `encoding` says where the data came from, and is never saved with them.
+        tables = [] if subjects is None or isinstance(subjects, pd.DataFrame) else [Path(subjects)]
+        trials.encoding["files"] = [*collector.files, *tables]
     if exposure_offset:
-        told.append(f"Added {exposure_offset:g} ms to every exposure.")
-    return with_notes(trials, told) if told else trials
+        told.add(f"Added {exposure_offset:g} ms to every exposure.")
+    return with_notes(trials, summary, told) if summary.full or told.full else trials
 
 
-def _choose(
-    rows: pd.DataFrame,
-    where: str | Iterable[str] | None,
-    unmasked: str | Iterable[object] | None,
-    table: pd.DataFrame | None,
-    told: list[str],
-) -> Flags:
-    """Add masking and the subjects' columns to `rows`, and return which rows to keep."""
-    if conditions := as_list([unmasked] if isinstance(unmasked, int) else unmasked):
-        if (rows["condition"] == "").all():
-            raise InputError(
-                "--unmasked names conditions: use --column condition=NAME as well. A .dat file "
-                "with a .dat.json file beside it takes its conditions and masking from there."
-            )
-        named = is_among(rows["condition"], conditions, "condition")
-        rows["masked"] = labels(rows["masked"]).mask(named, "false")
-        told.append(f"Took these conditions as unmasked: {listing(conditions)}.")
-    if table is not None:
-        for name, column in subject_columns(rows, table).items():
-            rows[name] = column
-    choices = [choose(text, rows) for text in as_list(where)]
-    kept = kept_rows(choices, rows, told)
-    if table is not None:
-        # A subject missing from the table must not vanish through a condition on its columns.
-        own = [choice for choice in choices if choice.column not in table.columns]
-        refuse_unlisted(rows["subject"][kept_rows(own, rows, [])], table, told)
-    return kept
+def _chosen_rows(
+    collector: Collector, columns: Columns, patterns: list[NamePattern], selection: Selection
+) -> pd.DataFrame:
+    """The rows that the user wants, once it is clear whose they are and what their columns mean."""
+    rows = collector.frame()
+    rows["masked"] = map_distinct(rows["masked"], flag_word)
+    rows = rows[choose_rows(rows, selection, columns, collector.notes)].reset_index(drop=True)
+    Places.of(rows).refuse(rows["@fault"] != "", lambda row: rows["@fault"].iloc[row])
+    refuse_pooled_people(rows)
+    names = [name for pattern in patterns for name in pattern.names]
+    refuse_double_claims(rows, collector.sources, names, collector.notes)
+
+    denied = {role for role, name in columns.items() if is_denial(role, name)}
+    ignored = {safe_name(name).casefold() for given in columns.values() for name in expand(given)}
+    if selection.subjects is not None:
+        ignored |= set(selection.subjects.columns.str.casefold())
+    if not (selection.unmasked or "masked" in denied):
+        overlooked.refuse_overlooked_masking(rows, ignored)
+    if not denied & {"distractors", "is_target"}:
+        overlooked.refuse_overlooked_distractors(rows, ignored)
+    return rows
 
 
-def _choose_again(
-    trials: xr.Dataset,
-    where: str | Iterable[str] | None,
-    unmasked: str | Iterable[object] | None,
-    table: pd.DataFrame | None,
-    offset: float,
-    told: list[str],
-) -> xr.Dataset:
-    if missing := [name for name in (*PER_TRIAL, *PER_LOCATION) if name not in trials]:
-        raise InputError(f"This Dataset does not hold trials: it lacks {listing(missing)}.")
-    if not trials.sizes["trial"]:
-        raise InputError("This Dataset has no trials.")
-    if not (where or unmasked is not None or table is not None or offset):
-        return trials
-    rows = covariate_frame(trials)
-    kept = _choose(rows, where, unmasked, table, told)
-    rows, places = rows[kept], Places.of(rows[kept])
-    changed = {
-        "masked": flags(labels(rows["masked"]), "masked", places),
-        "exposure": rows["exposure"].to_numpy() + offset,
-        **{
-            name: covariate(name, rows[name], told)
-            for name in (() if table is None else table.columns)
-        },
-    }
-    check_exposure(changed["exposure"], places)
-    return trials.isel(trial=kept).assign({name: ("trial", v) for name, v in changed.items()})
-
-
-def _with_targets(rows: pd.DataFrame, told: list[str]) -> pd.DataFrame:
+def _with_targets(rows: pd.DataFrame, told: Notes) -> pd.DataFrame:
     """Leave out catch trials, which say nothing about the parameters."""
     catch = rows["targets"].str.fullmatch("0+").to_numpy()
     if catch.all():
@@ -193,24 +165,41 @@ def _with_targets(rows: pd.DataFrame, told: list[str]) -> pd.DataFrame:
     if not catch.any():
         return rows
     first = Places.of(rows).name(int(catch.argmax()))
-    told.append(f"Left out {count(catch.sum(), 'trial')} without targets (first: {first}).")
+    statement = f"Left out {count(catch.sum(), 'trial')} without targets"
+    told.add(f"{statement} (first: {first}).", anonymous=f"{statement}.")
     return rows[~catch].reset_index(drop=True)
 
 
-def _parse(rows: pd.DataFrame, unit: str | None, offset: float, told: list[str]) -> xr.Dataset:
-    places = Places.of(rows)
-    exposure = _exposure(rows, unit, places) + offset
+def _parse(rows: pd.DataFrame, timing: _Timing, screen: Screen, collector: Collector) -> xr.Dataset:
+    places, told = Places.of(rows), collector.notes
+    exposure = read_exposures(rows["exposure"], timing.unit, places)
     letters, target, distractor = read_displays(rows["targets"], rows["distractors"], places)
-    response = read_responses(rows["response"], letters, places, told)
-    reported, errors, intrusions = score(letters, target, distractor, response)
+    position = on_one_screen(rows, letters, screen, collector.sources, told)
+    letters, target, distractor = (
+        moved(letters, position),
+        moved(target, position),
+        moved(distractor, position),
+    )
     made_up = ~flags(rows["letters_known"], "letters_known", places)
+    response = read_responses(rows["response"], letters, made_up, places, told)
+    reported, errors, intrusions = score(letters, target, distractor, response)
     letters[made_up], response[made_up] = "", ""
+    masked = flags(rows["masked"], "masked", places)
+    if timing.unit is None:
+        masked_score = np.where(masked, reported.sum(axis=1), np.nan)
+        refuse_other_units(rows, exposure, masked_score, timing.title)
+    elif timing.unit != "ms":
+        # Rounding takes off what binary fractions add: 0.0167 s is 16.7 ms.
+        exposure = np.round(exposure * timing.ms_per_unit, 9)
+        told.add(f"Multiplied the exposures by {timing.ms_per_unit:.4g}, to have them in ms.")
     variables = {
-        "subject": rows["subject"],
-        "exposure": exposure,
-        "masked": flags(rows["masked"], "masked", places),
+        "subject": rows["subject"].mask(rows["subject"].isin(["#N/A", "<NA>", "NaN"]), ""),
+        "exposure": exposure + timing.offset,
+        "masked": masked,
         # Spreadsheets and pandas write the code 1 as 1.0.
-        "condition": rows["condition"].str.replace(r"^([0-9]+)\.0$", r"\1", regex=True),
+        "condition": without_missing(rows["condition"]).replace(
+            r"^([0-9]+)\.0$", r"\1", regex=True
+        ),
         "response": response,
         "errors": errors,
         "intrusions": intrusions,
@@ -219,7 +208,6 @@ def _parse(rows: pd.DataFrame, unit: str | None, offset: float, told: list[str])
         "reported": reported,
         "letters": letters,
     }
-    note_case_twins("condition", pd.Series(rows["condition"].unique()), told)
     for name in rows.columns:
         nameless_and_empty = name.removeprefix("column").isdecimal() and (rows[name] == "").all()
         if name not in RESERVED and not name.startswith("@") and not nameless_and_empty:
@@ -227,61 +215,19 @@ def _parse(rows: pd.DataFrame, unit: str | None, offset: float, told: list[str])
     return assemble(variables, places)
 
 
-def _exposure(rows: pd.DataFrame, unit: str | None, places: Places) -> Floats:
-    cells = rows["exposure"]
-    exposure = numbers(cells.str.removesuffix(unit or "ms").str.rstrip())
-    places.refuse(
-        np.isnan(exposure),
-        lambda row: (
-            f"the exposure {cells.iloc[row][:40]!r} is not a number. Correct it, or leave such "
-            "rows out with --where."
-        ),
-    )
-    if unit is None:
-        longest = pd.Series(exposure).groupby([rows["@source"], rows["subject"]]).transform("max")
-        fractional = (exposure > 0) & (exposure < 1)
-        places.refuse(
-            longest.between(0, _SHORTEST_PLAUSIBLE_MS, inclusive="neither") | fractional,
-            lambda row: (
-                f"the exposure {cells.iloc[row]} looks like seconds. If all are, use "
-                "--exposure-unit s; if they really are milliseconds, --exposure-unit ms."
-            ),
-        )
-        places.refuse(
-            cells.str.fullmatch("[1-5][.,][0-9]{3}"),
-            lambda row: (
-                f"the exposure {cells.iloc[row]} may have a thousands separator. Remove it, or "
-                "confirm the decimals with --exposure-unit ms."
-            ),
-        )
-    # Rounding takes off what binary fractions add: 0.0167 s is 16.7 ms.
-    return np.round(exposure * _MS_PER_UNIT[unit], 9) if unit == "s" else exposure
-
-
-def _summary(trials: xr.Dataset, rows: pd.DataFrame) -> list[str]:
+def _summary(trials: xr.Dataset, rows: pd.DataFrame) -> Notes:
     reports = (
         pd.Series(trials["reported"].values.any(axis=1)).groupby(trials["subject"].values).any()
     )
-    files = f" from {count(rows['@source'].nunique(), 'file')}" * bool(rows["file"].iloc[0])
-    sentences = [
-        f"Read {count(trials.sizes['trial'], 'trial')} of {count(len(reports), 'subject')}{files}."
-    ]
+    files = f" from {count(rows['@source'].nunique(), 'file')}" if rows["file"].iloc[0] else ""
+    summary, people = Notes(), count(len(reports), "subject")
+    summary.add(f"Read {count(trials.sizes['trial'], 'trial')} of {people}{files}.")
     if not has_letters(trials):
-        sentences.append("Indicator data do not record wrong letters, so error rates are unknown.")
+        summary.add("The indicators have no column E of wrong letters, so error rates are unknown.")
     if not reports.all():
-        sentences.append(
+        summary.add(
             f"No target was ever reported by {listing(reports.index[~reports])}, so their "
-            "trials say little about the parameters. Check the response column."
+            "trials say little about the parameters. Check the response column.",
+            anonymous="",
         )
-    if rows["targets"].str.len().groupby(rows["@source"]).max().nunique() > 1:
-        sentences.append(
-            "The files differ in their number of locations. Each counts from location 1, and "
-            "those it lacks are empty."
-        )
-    if not trials["distractor"].values.any():
-        sentences += [
-            f"No distractors were read. If {name} holds them, use --column distractors={name}."
-            for name in rows.columns
-            if "distract" in name.lower() and name not in RESERVED and not name.startswith("@")
-        ][:1]
-    return sentences
+    return summary

@@ -10,13 +10,14 @@ from pathlib import Path
 import pandas as pd
 
 from tva_bayes.data.cells import FOREIGN_SUFFIXES, WORKBOOK_SUFFIXES, Row, Sheet, open_sheets
-from tva_bayes.data.companion import COMPANION_SUFFIX, read_companion
+from tva_bayes.data.companion import COMPANION_SUFFIX, companion_path, read_companion
 from tva_bayes.data.header import Columns, Header
 from tva_bayes.data.layout import NoTrialsError, Remarks, Table, find_table, table_under
 from tva_bayes.data.names import RESERVED, covariate_name
 from tva_bayes.data.output import PROTECTED_FORMULA
 from tva_bayes.data.pattern import NamePattern
-from tva_bayes.data.values import count, labels, listing
+from tva_bayes.data.telling import Notes
+from tva_bayes.data.values import count, labels, listing, natural
 from tva_bayes.errors import InputError
 
 type PathName = str | PathLike[str]
@@ -30,9 +31,12 @@ _DEFAULTS = {"condition": "", "distractors": "", "masked": "true", "letters_know
 class Collector:
     """Gathers rows of many tables. Python's strings are large, so they are packed in batches."""
 
-    notes: list[str]
+    notes: Notes
     remarks: Remarks = field(default_factory=Remarks)
     sources: list[str] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    """Every file that was read."""
+    _headers: dict[tuple[str, ...], int] = field(default_factory=dict)
     _packed: list[pd.DataFrame] = field(default_factory=list)
     _pending: dict[str, list[object]] = field(default_factory=dict)
     _spellings: dict[str, str] = field(default_factory=dict)
@@ -53,7 +57,13 @@ class Collector:
             part |= {name: v[rows : rows + len(batch)] for name, v in (companion or {}).items()}
             for name in fields.keys() & part.keys():
                 part[covariate_name(name, part)] = part.pop(name)
-            kind = {"@unnamed": "" if "subject" in part | fields else "true"}
+            has_distractors = any(re.match("@?distractors|@is_target|@D", name) for name in part)
+            kind = {
+                "@unnamed": "" if "subject" in part | fields else "true",
+                "@masking_unknown": "" if "masked" in part or companion else "true",
+                "@distractors_unknown": "" if has_distractors else "true",
+                "@header": str(self._headers.setdefault((*part, *fields), len(self._headers))),
+            }
             constants = (_DEFAULTS | defaults | kind).items()
             part |= {name: [value] * len(batch) for name, value in constants if name not in part}
             part |= {name: [value] * len(batch) for name, value in fields.items()}
@@ -92,12 +102,12 @@ class Collector:
                 cells = cells.str.replace(PROTECTED_FORMULA, r"\1", regex=True)
             frame[name] = cells
         for kind, places in self.remarks.lines.items():
-            self.notes.append(f"Left out {count(len(places), kind)}: {listing(places, 3)}.")
+            self.notes.add_listing(f"Left out {count(len(places), kind)}", listing(places, 3))
         if self.remarks.count_lines:
-            self.notes.append(
-                "The count line disagrees with the rows in "
-                f"{listing(self.remarks.count_lines)}. Every row was read."
-            )
+            text = "The count line disagrees with the rows in {}. Every row was read."
+            files = self.remarks.count_lines
+            anonymous = text.format(count(len(files), "file"))
+            self.notes.add(text.format(listing(files)), anonymous=anonymous)
         return frame
 
 
@@ -109,7 +119,7 @@ def collect_frame(frame: pd.DataFrame, columns: Columns, collector: Collector) -
         raise header.complaint("The table")
     lost = int(frame.iloc[:, header.sources["response"]].isna().all(axis=1).sum())
     if lost and header.sources["response"]:
-        collector.notes.append(
+        collector.notes.add(
             f"Read {count(lost, 'missing response')} as empty. pandas turns the letters NA into a "
             "missing value, unless it reads with keep_default_na=False."
         )
@@ -128,38 +138,49 @@ def collect_frame(frame: pd.DataFrame, columns: Columns, collector: Collector) -
 def collect_files(
     given: PathName | Iterable[PathName],
     columns: Columns,
-    pattern: NamePattern | None,
+    patterns: Sequence[NamePattern],
     encoding: str | None,
     collector: Collector,
 ) -> None:
+    """A file takes its columns from the first of the `patterns` that it fits."""
     paths = [given] if isinstance(given, str | PathLike) else given
-    files, passed_over = _find_files(paths, pattern.depth if pattern else 0)
-    first_refusal = None
+    files, passed_over = _find_files(paths, {pattern.depth for pattern in patterns} or {0})
+    first_refusal, unfit = None, []
+    texts = " or ".join(pattern.text for pattern in patterns)
     for path, named in files.items():
+        fields = next(filter(None, (pattern.fields(path) for pattern in patterns)), {})
+        if patterns and not fields:
+            if named:
+                raise InputError(f"{path.name} does not fit the pattern {texts}.")
+            unfit.append(path.name)
+            continue
         try:
-            _collect_file(path, columns, pattern, encoding, collector)
+            _collect_file(path, columns, fields, encoding, collector)
         except NoTrialsError as error:
             if named or path.suffix.lower() == ".dat":
                 raise
             first_refusal = first_refusal or error
             passed_over.append(path.name)
     if not collector.sources:
+        if unfit and not first_refusal:
+            raise InputError(f"{unfit[0]} does not fit the pattern {texts}, nor does any other.")
         raise first_refusal or InputError("No files were given.")
+    if unfit:
+        statement = f"Passed over {count(len(unfit), 'file')} whose name does not fit the pattern"
+        collector.notes.add_listing(statement, listing(unfit))
     if passed_over:
-        collector.notes.append(
-            f"Passed over {count(len(passed_over), 'other item')} in the folder: "
-            f"{listing(passed_over)}."
-        )
+        statement = f"Passed over {count(len(passed_over), 'other item')} in the folder"
+        collector.notes.add_listing(statement, listing(passed_over))
 
 
 def _collect_file(
-    path: Path,
-    columns: Columns,
-    pattern: NamePattern | None,
-    encoding: str | None,
-    collector: Collector,
+    path: Path, columns: Columns, fields: dict[str, str], encoding: str | None, collector: Collector
 ) -> None:
     sheets = open_sheets(path, encoding)
+    if hidden := [title for title, ways in sheets.items() if title and ways[0]().is_hidden]:
+        statement = f"Passed over {count(len(hidden), 'hidden sheet')}"
+        collector.notes.add_listing(statement, listing(f"{path.name} [{t}]" for t in hidden))
+        sheets = {title: ways for title, ways in sheets.items() if title not in hidden}
     names = {title: f"{path.name} [{title}]" if len(sheets) > 1 else path.name for title in sheets}
     tables, refusals = {}, {}
     for title, ways in sheets.items():
@@ -170,8 +191,8 @@ def _collect_file(
     if not tables:
         raise next(iter(refusals.values()), NoTrialsError(f"{path.name} has no worksheets."))
     if refusals:
-        collector.notes.append(f"Passed over sheets without trials: {listing(refusals)}.")
-    fields = pattern.fields(path) if pattern else {}
+        collector.notes.add_listing("Passed over sheets without trials", listing(refusals))
+    collector.files += [path, companion_path(path)]
     for title, table in tables.items():
         defaults = {"subject": path.stem.strip(), "file": path.name}
         if len(tables) > 1:
@@ -181,13 +202,15 @@ def _collect_file(
         collector.add(table, source, defaults, fields, companion)
 
 
-def _find_files(given: Iterable[PathName], depth: int) -> tuple[dict[Path, bool], list[str]]:
+def _find_files(given: Iterable[PathName], depths: set[int]) -> tuple[dict[Path, bool], list[str]]:
     """The files to read, whether the user named each, and what else their folders hold."""
     files: dict[Path, bool] = {}
     others: list[str] = []
     seen: set[Path] = set()
     for path in itertools.chain.from_iterable(map(_existing, given)):
-        inside = sorted(path.glob("*/" * depth + "*"), key=_natural) if path.is_dir() else [path]
+        inside = [path]
+        if path.is_dir():
+            inside = sorted((p for n in depths for p in path.glob("*/" * n + "*")), key=natural)
         # Systems and office programs leave hidden files beside the user's.
         visible = [p for p in inside if p == path or not p.name.startswith((".", "~$"))]
         wanted = [
@@ -214,9 +237,4 @@ def _existing(name: PathName) -> list[Path]:
     matches = list(root.glob(str(path.relative_to(root)))) if re.search("[*?]", str(path)) else []
     if not matches:
         raise InputError(f"There is no file or folder {str(name)!r}.")
-    return sorted(matches, key=_natural)
-
-
-def _natural(path: Path) -> str:
-    """Sorts s2 before s10."""
-    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(path)).casefold() + str(path)
+    return sorted(matches, key=natural)

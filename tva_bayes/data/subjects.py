@@ -1,20 +1,18 @@
 """Whose trials they are, and the separate table of what is known about each subject."""
 
-import itertools
 import re
-import statistics
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import pandas as pd
 
-from tva_bayes.data.cells import Row, open_sheets
-from tva_bayes.data.names import covariate_name, match_column
+from tva_bayes.data.names import covariate_name, match_column, safe_name
 from tva_bayes.data.sources import PathName
+from tva_bayes.data.tables import read_text_table
+from tva_bayes.data.telling import Notes
 from tva_bayes.data.values import count, labels, listing, numbers
 from tva_bayes.errors import InputError
 
-_LIKE_SUBJECT = re.compile(
+LIKE_SUBJECT = re.compile(
     r"(participants?|subjects?|subj|sub|observer|person|patient|pp|vp)_?(id|nr|no|num|number|code"
     r"|name)?|p?id",
     re.IGNORECASE,
@@ -25,7 +23,7 @@ _LIKE_SESSION = re.compile(r"session|visit|day|run|block|condition|sheet", re.IG
 def refuse_pooled_people(rows: pd.DataFrame) -> None:
     """A table whose subject column goes unrecognised would be fitted as one person."""
     unnamed = rows[rows["@unnamed"] != ""]
-    for name in filter(_LIKE_SUBJECT.fullmatch, rows.columns.drop("subject")):
+    for name in filter(LIKE_SUBJECT.fullmatch, rows.columns.drop("subject")):
         values = unnamed.groupby("@source")[name].agg(["nunique", "size"])
         if ((values["nunique"] > 1) & (values["nunique"] < values["size"])).any():
             raise InputError(
@@ -35,7 +33,7 @@ def refuse_pooled_people(rows: pd.DataFrame) -> None:
 
 
 def refuse_double_claims(
-    rows: pd.DataFrame, sources: Sequence[str], pattern_names: Iterable[str], notes: list[str]
+    rows: pd.DataFrame, sources: Sequence[str], pattern_names: Iterable[str], notes: Notes
 ) -> None:
     """Files may share a subject only if their names or a session column tell them apart."""
     claims = rows[["subject", "@source"]].drop_duplicates()
@@ -53,51 +51,33 @@ def refuse_double_claims(
             "If they are sessions, tell them apart with a session column or a pattern such as "
             "--pattern {subject}_{session} or {session}/{subject}; otherwise remove or rename one."
         )
-    notes.append(f"Joined several files for {count(len(shared), 'subject')}: {listing(shared)}.")
-
-
-def table_rows(source: PathName | pd.DataFrame, encoding: str | None) -> list[Row]:
-    """The rows of the first table of two columns or more, from its header on."""
-    if isinstance(source, pd.DataFrame):
-        frame = source.reset_index(drop=source.index.name is None)
-        cells = zip(*(labels(column) for _, column in frame.items()), strict=True)
-        return list(enumerate([list(map(str, frame.columns)), *map(list, cells)]))
-    for way in itertools.chain.from_iterable(open_sheets(Path(source), encoding).values()):
-        sheet = way()
-        filled = [sum(map(bool, row)) for _, row in sheet.head]
-        if filled and (usual := statistics.median_high(filled)) > 1:
-            return list(sheet.rows())[next(i for i, n in enumerate(filled) if n >= usual) :]
-    return []
+    notes.add_listing(f"Joined several files for {count(len(shared), 'subject')}", listing(shared))
 
 
 def read_subject_table(
     source: PathName | pd.DataFrame, key: object, encoding: str | None
 ) -> pd.DataFrame:
     """Text cells by subject: the column named as in the trials (`key`), `subject`, or the first."""
-    name = "The table of subjects" if isinstance(source, pd.DataFrame) else Path(source).name
-    rows = table_rows(source, encoding)
-    if not rows or len(header := rows[0][1]) < 2:
-        raise InputError(f"{name} needs a column of subjects, and at least one other.")
-    named = (key, "subject", *filter(_LIKE_SUBJECT.fullmatch, header))
-    found = (match_column(column, header) for column in named if isinstance(column, str))
-    index = header.index(next(filter(None, found), header[0]))
-    lines: dict[str, int] = {}
-    records = {}
-    for line, row in rows[1:]:
-        if any(row[len(header) :]):
-            raise InputError(f"{name}, line {line}: the row has more cells than the header.")
-        row = (row + [""] * len(header))[: len(header)]
-        if subject := row.pop(index):
-            if lines.setdefault(subject, line) != line:
-                raise InputError(
-                    f"{name} lists subject {subject} twice, on lines {lines[subject]} and {line}."
-                )
-            records[subject] = row
+
+    def names_subjects(title: str) -> bool:
+        return bool(LIKE_SUBJECT.fullmatch(safe_name(title)) or match_column(str(key), [title]))
+
+    table = read_text_table(source, encoding, names_subjects)
+    cells = table.cells
+    if cells.shape[1] < 2:
+        raise InputError(f"{table.name} needs a column of subjects, and at least one other.")
+    named = (key, "subject", *filter(names_subjects, cells.columns))
+    found = (match_column(column, cells.columns) for column in named if isinstance(column, str))
+    subjects = cells.pop(next(filter(None, found), cells.columns[0]))
+    for subject in subjects[subjects.duplicated() & (subjects != "")]:
+        first, second = subjects.index[subjects == subject][:2]
+        raise InputError(
+            f"{table.name} lists subject {subject} twice, on lines {first} and {second}."
+        )
     names: list[str] = []
-    for number, cell in enumerate(header):
-        if number != index:
-            names.append(covariate_name(cell or f"column{number + 1}", names))
-    return pd.DataFrame(list(records.values()), index=list(records), columns=names, dtype="str")
+    for title in cells.columns:
+        names.append(covariate_name(title, names))
+    return cells.set_axis(names, axis=1).set_axis(subjects.tolist())[(subjects != "").to_numpy()]
 
 
 def subject_columns(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
@@ -115,11 +95,12 @@ def subject_columns(rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     return columns
 
 
-def refuse_unlisted(subjects: pd.Series, table: pd.DataFrame, notes: list[str]) -> None:
+def refuse_unlisted(subjects: pd.Series, table: pd.DataFrame, notes: Notes) -> None:
     present = pd.Index(subjects.unique())
     missing, spare = present.difference(table.index), table.index.difference(present)
     if len(missing):
         hint = f" It has {listing(spare)}; names must match exactly." if len(spare) else ""
         raise InputError(f"The table of subjects lacks {listing(missing)}.{hint}")
     if len(spare):
-        notes.append(f"No trials were read for {listing(spare)} in the table of subjects.")
+        text = "No trials were read for {} in the table of subjects."
+        notes.add(text.format(listing(spare)), anonymous=text.format(count(len(spare), "name")))

@@ -4,29 +4,42 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from tva_bayes.data.dataset import trial_columns
+from tva_bayes.data.names import POSITIONS_IN_FILE
+from tva_bayes.data.screen import mapping_advice
 from tva_bayes.data.summaries import exposure_levels
-from tva_bayes.data.values import Places, count, listing
+from tva_bayes.data.values import Places, case_twins, count, labels, listing, merging
 
 # Labs ask for 80 to 90% correct reports; at 30% wrong, lucky guesses are common.
 _HIGH_ERROR_RATE = 0.3
-_ENOUGH_LETTERS = 30
+_ENOUGH_LETTERS, _MANY_WRONG = 30, 5
 # Conditions are suspect when scores differ by this many items and standard errors.
 _SCORE_GAP, _SCORE_GAP_Z = 0.5, 3.5
 _MAX_CONDITIONS_COMPARED = 200
 
 
-def suspects(rows: pd.DataFrame) -> Iterator[str]:
+def suspects(trials: xr.Dataset, rows: pd.DataFrame) -> Iterator[str]:
     """What looks wrong, from the frame of trials that `check_trials` builds."""
     for sign in (
         _odd_timing,
         _stray_exposures,
         _unlike_conditions,
         _poor_reports,
+        _unlikely_responses,
         _short_runs,
         _doubles,
     ):
         yield from sign(rows)
+    if POSITIONS_IN_FILE in trials:
+        sizes = trials[POSITIONS_IN_FILE].values
+        if sizes.min() < trials.sizes["location"]:
+            yield mapping_advice(sizes.tolist(), trials.sizes["location"])
+    for name in trial_columns(trials):
+        is_text = trials[name].dtype.kind in "OU" and name not in ("subject", "response", "file")
+        if is_text and (twins := case_twins(labels(pd.Series(pd.unique(trials[name].values))))):
+            yield merging(name, twins)
 
 
 def _odd_timing(rows: pd.DataFrame) -> Iterator[str]:
@@ -132,6 +145,30 @@ def _poor_reports(rows: pd.DataFrame) -> Iterator[str]:
         )
 
 
+def _unlikely_responses(rows: pd.DataFrame) -> Iterator[str]:
+    """More wrong letters than items, and wrong ones that a subject keeps giving."""
+    given = rows[rows["response"] != ""]
+    alike = given.groupby(["subject", "response"])
+    times, trials = (
+        alike["score"].transform("size"),
+        rows.groupby("subject")["score"].transform("size"),
+    )
+    is_wrong = alike["errors"].transform("sum") > 2 * alike["score"].transform("sum")
+    is_habit = is_wrong & (times >= np.maximum(5, 0.1 * trials[given.index]))
+    is_word = is_wrong & (times >= 3) & (given["response"].str.len() >= 4)
+    is_long = (given["errors"] > given["items"]) & (given["errors"] >= _MANY_WRONG)
+    odd = given[is_habit | is_word | is_long]
+    if len(odd):
+        firsts = odd.drop_duplicates("response")
+        places = Places.of(firsts)
+        examples = (f"{text} ({places.name(i)})" for i, text in enumerate(firsts["response"]))
+        yield (
+            f"The response does not look like a report on {count(len(odd), 'trial')}: "
+            f"{listing(examples, 3, '; ')}. If it stands for nothing, use --recode "
+            '"response: WORD = -".'
+        )
+
+
 def _short_runs(rows: pd.DataFrame) -> Iterator[str]:
     sizes = rows.groupby("subject", sort=False).size()
     if len(short := sizes[sizes < sizes.median() / 2]):
@@ -145,8 +182,9 @@ def _doubles(rows: pd.DataFrame) -> Iterator[str]:
     """One person under two names."""
     names = pd.Series(rows["subject"].unique())
     spelling = names.str.casefold().str.replace(r"(^|[^0-9])0+([0-9])", r"\1\2", regex=True)
+    spelling = spelling.str.replace(r"([0-9])[.,]0+$", r"\1", regex=True).str.replace(" ", "")
     if len(alike := names[spelling.duplicated(keep=False)]):
-        yield f"Some subjects' names differ only in case or leading zeros: {listing(alike)}."
+        yield f"Some subjects' names differ only in case, spaces or zeros: {listing(alike)}."
     trials = rows[["measured", "arrangement", "score", "errors"]].assign(
         order=rows.groupby("subject").cumcount()
     )

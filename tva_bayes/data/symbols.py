@@ -1,22 +1,26 @@
 """Displays and responses as strings of letters, and scoring one against the other."""
 
-import re
 import string
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tva_bayes.data.values import MISSING, Flags, Places, Texts, count, map_distinct, texts
+from tva_bayes.data.values import (
+    MISSING,
+    UNSAVED_FORMULA,
+    Flags,
+    Places,
+    Texts,
+)
 
 MAX_LOCATIONS = 64
-MAX_RESPONSE_LENGTH = 64
+FIRST_IDEOGRAPH = 0x4E00  # Thousands of symbols that have no case.
 
 _EMPTY_POSITIONS = ["0", "-", "_"]
-_NOT_LETTERS = f"0{string.punctuation}{string.whitespace}\u00a0–—−‘’“”"
-_WITHOUT_PUNCTUATION = str.maketrans("", "", _NOT_LETTERS)
-_SEPARATED = r"""[\[(]?['"]?[^ ,;|]['"]?(?:[ ,;|]+['"]?[^ ,;|]['"]?)+[\])]?"""
-_CLOSING_KEYS = re.compile(r"""(['"])(?:space|return|enter)\1""", re.IGNORECASE)
+NOT_LETTERS = f"0{string.punctuation}{string.whitespace}\u00a0–—−‘’“”"
+_ITEM = r"""['"]?[^][() ,;|]['"]?"""
+_SEPARATED = rf"[\[(]? ?{_ITEM}(?:[ ,;|]+{_ITEM})*,? ?[\])]?"
 
 
 def joined(letters: Texts) -> Texts:
@@ -33,8 +37,16 @@ def invented_letters(shown: Flags) -> Texts:
     return np.where(shown, alphabet[(shown.cumsum(axis=1) - 1) % len(alphabet)], "")
 
 
+def invented_response(letters: Texts, named: Flags, wrong: NDArray[np.int64]) -> Texts:
+    """The `named` ones of some `invented_letters`, and a number of symbols that are not shown."""
+    others = "".join(chr(FIRST_IDEOGRAPH + i) for i in range(int(wrong.max(initial=0))))
+    spare = np.array([*"ZYXWVU", *others])  # No display has as many items as to need these letters.
+    extra = np.where(np.arange(len(spare)) < wrong[:, None], spare, "")
+    return joined(np.hstack([np.where(named, letters, ""), extra]))
+
+
 def check_letters(letters: Texts, places: Places) -> None:
-    unfit = np.isin(letters, list(_NOT_LETTERS))
+    unfit = np.isin(letters, list(NOT_LETTERS))
     places.refuse(
         np.asarray(unfit.any(axis=1)),
         lambda row: (
@@ -68,8 +80,13 @@ def read_displays(
     targets: pd.Series, distractors: pd.Series, places: Places
 ) -> tuple[Texts, Flags, Flags]:
     """The letters, targets and distractors at each location."""
-    targets, distractors = _compact(targets), _compact(distractors)
+    targets, distractors = compact(targets), compact(distractors)
     width, other_width = targets.str.len().to_numpy(), distractors.str.len().to_numpy()
+    for cells in targets, distractors:
+        places.refuse(
+            cells == UNSAVED_FORMULA,
+            "the display is a formula with no saved value. Open the workbook in Excel and save it.",
+        )
     places.refuse(width == 0, "the targets are missing. If this is no trial, delete the row.")
     places.refuse(
         width > MAX_LOCATIONS, f"the display has more than the {MAX_LOCATIONS} positions supported."
@@ -85,15 +102,15 @@ def read_displays(
             "length. Both need one character a position, with 0 for an empty one."
         ),
     )
-    target_letters = _positions(targets, int(width.max()))
-    distractor_letters = _positions(distractors.where(~absent, ""), int(width.max()))
+    target_letters = by_position(targets, int(width.max()))
+    distractor_letters = by_position(distractors.where(~absent, ""), int(width.max()))
     target, distractor = target_letters != "", distractor_letters != ""
     letters = np.where(target, target_letters, distractor_letters)
     check_letters(letters, places)
     return letters, target, distractor
 
 
-def _compact(displays: pd.Series) -> pd.Series:
+def compact(displays: pd.Series) -> pd.Series:
     """Displays such as "b k t" and "['B', 'K', 'T']" as BKT."""
     separated = displays.str.fullmatch(_SEPARATED)
     if separated.any():
@@ -103,7 +120,7 @@ def _compact(displays: pd.Series) -> pd.Series:
     return displays.str.upper()
 
 
-def _positions(displays: pd.Series, width: int) -> Texts:
+def by_position(displays: pd.Series, width: int) -> Texts:
     letters = displays.to_numpy(dtype=f"U{width}").view("U1").reshape(-1, width)
     return np.where(np.isin(letters, _EMPTY_POSITIONS), "", letters)
 
@@ -124,44 +141,3 @@ def _refuse_lost_zeros(targets: pd.Series, places: Places) -> None:
             "original file, or have the spreadsheet or pandas read that column as text."
         ),
     )
-
-
-def read_responses(cells: pd.Series, letters: Texts, places: Places, notes: list[str]) -> Texts:
-    """The symbols of each response in upper case, without separators."""
-    lists = cells.str.startswith("[")
-    if lists.any():
-        cells = cells.mask(lists, cells[lists].str.replace(_CLOSING_KEYS, "", regex=True))
-    places.refuse(
-        cells.str.contains(r"""^\[.*['"]\w\w+['"].*,|^\[.*,.*['"]\w\w+['"]|\n|^#[A-Z]{3}"""),
-        lambda row: f"the response {cells.iloc[row][:80]!r} holds more than the reported letters.",
-    )
-    response = map_distinct(cells, lambda cell: cell.translate(_WITHOUT_PUNCTUATION)).str.upper()
-    places.refuse(
-        response.str.len() > MAX_RESPONSE_LENGTH,
-        f"the response is longer than {MAX_RESPONSE_LENGTH} characters.",
-    )
-    nothing = _means_nothing(cells, response, letters, places)
-    for word, times in cells[nothing].value_counts().items():
-        notes.append(f"Read {word!r} as an empty response on {count(times, 'trial')}.")
-    return texts(response.mask(nothing, ""))
-
-
-def _means_nothing(cells: pd.Series, response: pd.Series, letters: Texts, places: Places) -> Flags:
-    """Where a program logged its word for "nothing", as against letters that spell the word."""
-    wordlike = response.isin(["NONE", "NULL", "NAN", "NA"]).to_numpy()
-    if not wordlike.any():
-        return wordlike
-    unseen = np.zeros(len(cells), dtype=bool)
-    unseen[wordlike] = [
-        not set(word) <= set(shown)
-        for word, shown in zip(response[wordlike], letters[wordlike].tolist(), strict=True)
-    ]
-    certain = cells.isin(["None", "NaN", "N/A", "n/a", "#N/A", "<NA>"]).to_numpy()
-    nothing = certain | (unseen & (response != "NA").to_numpy())
-    # NA is two letters, unless a file has no other empty response and keeps giving NA for
-    # displays without them: R writes missing values so.
-    is_na = (cells == "NA").to_numpy()
-    marks = {"na": is_na, "unseen": is_na & unseen, "empty": nothing | (response == "").to_numpy()}
-    in_file = pd.DataFrame(marks).groupby(places.file).transform("sum")
-    from_r = (in_file["empty"] == 0) & (in_file["unseen"] >= np.maximum(3, 0.7 * in_file["na"]))
-    return np.asarray(nothing | (is_na & from_r.to_numpy()))

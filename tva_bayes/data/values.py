@@ -1,5 +1,6 @@
 """Cells of text as numbers, flags and labels, and errors that say where a bad cell is."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tva_bayes.data.telling import Notes
 from tva_bayes.errors import InputError
 
 type Flags = NDArray[np.bool_]
@@ -16,6 +18,9 @@ type Texts = NDArray[np.str_]
 
 NUMBER = r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
 MISSING = ("", "na", "n/a", "#n/a", "#div/0!", "#value!", "nan", "none", "null", ".", "-")
+# In a column of words, "none" and "-" can be levels, such as no cue. These cannot.
+NOT_GIVEN = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", ".", "#DIV/0!", "#VALUE!")
+UNSAVED_FORMULA = "#FORMULA WITHOUT A SAVED VALUE"
 FLAG_WORDS = {
     **dict.fromkeys(("1", "1.0", "true", "t", "yes", "y", "masked", "wahr", "sand"), "true"),
     **dict.fromkeys(("0", "0.0", "false", "f", "no", "n", "unmasked", "falsch", "falsk"), "false"),
@@ -110,31 +115,50 @@ def flags(cells: pd.Series, name: str, places: Places) -> Flags:
     return (words == "true").to_numpy()
 
 
-def covariate(name: str, cells: pd.Series, notes: list[str]) -> NDArray[Any]:
+def without_missing(cells: pd.Series) -> pd.Series:
+    return cells.mask(cells.isin([*NOT_GIVEN, UNSAVED_FORMULA]), "")
+
+
+def covariate(name: str, cells: pd.Series, notes: Notes) -> NDArray[Any]:
     """A column as numbers if that loses nothing, and otherwise as text."""
+    cells = without_missing(cells)
     distinct = pd.Series(cells.unique(), dtype="str")
     given = distinct[~distinct.str.lower().isin(MISSING)]
     words = given[~np.isfinite(numbers(given))]
     numeric = len(given) > 0 and words.empty
     if 0 < len(words) <= min(3, len(given) / 2):
-        notes.append(f"Kept {name} as text, since {words.iloc[0][:40]!r} is not a number.")
-    note_case_twins(name, given, notes)
+        word = words.iloc[0][:40]
+        notes.add(f"Kept {name} as text, since {word!r} is not a number.", anonymous="")
     # Codes such as 007, and those too long for a float, are names.
     if numeric and not given.str.fullmatch(r"0[0-9]+|[0-9]{16,}").any():
         commas = given[given.str.contains(",")]
         if commas.empty or not commas.str.fullmatch(r"-?[1-9][0-9]{0,2},[0-9]{3}").all():
             return numbers(cells)
-        notes.append(
+        notes.add(
             f"Kept {name} as text, since the comma in {commas.iloc[0]} may mark decimals or "
-            "thousands. To use it as a number, write it without commas."
+            "thousands. To use it as a number, write it without commas.",
+            anonymous="",
         )
     codes, levels = pd.factorize(cells)
     return levels.to_numpy(dtype=object)[codes]
 
 
-def note_case_twins(name: str, levels: pd.Series, notes: list[str]) -> None:
-    """Control and control are two levels, which is seldom meant."""
-    if len(levels) <= _MAX_FACTOR_LEVELS:
-        twins = levels[levels.str.lower().duplicated(keep=False)]
-        if len(twins):
-            notes.append(f"These values of {name} differ only in case: {listing(twins)}.")
+def case_twins(levels: pd.Series) -> list[str]:
+    """Some levels that differ only in case or spaces, such as Control and control."""
+    if len(levels) > _MAX_FACTOR_LEVELS:
+        return []
+    spelling = levels.str.casefold().str.replace(" ", "")
+    repeated = spelling[spelling.duplicated()]
+    return levels[spelling == repeated.iloc[0]].tolist() if len(repeated) else []
+
+
+def merging(name: str, twins: list[str]) -> str:
+    return (
+        f"These values of {name} differ only in case or spaces: {listing(twins)}. Merge them with "
+        f'--recode "{name}: {",".join(twins[1:])} = {twins[0]}", or give one a clearer name.'
+    )
+
+
+def natural(name: object) -> str:
+    """A key that sorts s2 before s10."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(name)).casefold() + str(name)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tva_bayes.data.names import find_column
+from tva_bayes.data.telling import Notes
 from tva_bayes.data.values import Flags, count, flag_word, labels, listing, numbers
 from tva_bayes.errors import InputError, unknown
 
@@ -26,6 +27,16 @@ class Choice:
     column: str
     keeps: Flags
     without_number: int = 0
+    names_someone: bool = False
+    """Whether one of its values belongs to a single subject, as a name or a birth date does."""
+
+
+def column_in(text: str) -> str:
+    return re.split("[=!<>~]", text)[0].strip()
+
+
+def is_condition(text: str) -> bool:
+    return _SYNTAX.fullmatch(text.strip()) is not None
 
 
 def choose(text: str, rows: pd.DataFrame) -> Choice:
@@ -45,7 +56,9 @@ def choose(text: str, rows: pd.DataFrame) -> Choice:
             raise InputError(f"The condition {text!r} compares numbers, and {culprit} is not one.")
         return Choice(text, column, _ORDERINGS[sign](values, bound), int(np.isnan(values).sum()))
     listed = is_among(cells, split_values(value), column)
-    return Choice(text, column, listed if sign in ("=", "==") else ~listed)
+    owners = rows["subject"][listed].groupby(cells[listed]).nunique()
+    keeps = listed if sign in ("=", "==") else ~listed
+    return Choice(text, column, keeps, names_someone=bool((owners == 1).any()))
 
 
 def split_values(text: str) -> list[str]:
@@ -76,7 +89,7 @@ def is_among(cells: pd.Series, values: Iterable[str], column: str) -> Flags:
     return among[codes]
 
 
-def kept_rows(choices: Iterable[Choice], rows: pd.DataFrame, notes: list[str]) -> Flags:
+def kept_rows(choices: Iterable[Choice], rows: pd.DataFrame, notes: Notes) -> Flags:
     """The rows that meet every condition, with a note on what each leaves out."""
     kept = np.ones(len(rows), dtype=bool)
     for choice in choices:
@@ -86,10 +99,18 @@ def kept_rows(choices: Iterable[Choice], rows: pd.DataFrame, notes: list[str]) -
             raise InputError(f"No trials are left after the condition {choice.text!r}.")
         left = set(rows["subject"][kept].unique())
         gone = [name for name in rows["subject"][lost].unique() if name and name not in left]
-        whole = f", including all of {count(len(gone), 'subject')} ({listing(gone)})" * bool(gone)
-        notes.append(f"The condition {choice.text!r} left out {count(lost.sum(), 'trial')}{whole}.")
+        condition, effect = (
+            f"The condition {choice.text!r}",
+            f"left out {count(lost.sum(), 'trial')}",
+        )
+        if gone:
+            effect += f", including all of {count(len(gone), 'subject')}"
+        names = f" ({listing(gone)})" if gone else ""
+        is_private = choice.names_someone and rows["subject"].nunique() > 1
+        anonymous = f"A condition on {choice.column}" if is_private else condition
+        notes.add(f"{condition} {effect}{names}.", anonymous=f"{anonymous} {effect}.")
         if choice.without_number:
-            notes.append(
+            notes.add(
                 f"{choice.column} is not a number on {count(choice.without_number, 'trial')}, "
                 "which therefore did not meet that condition."
             )

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import xarray as xr
 
+from tva_bayes.data.dataset import trial_columns
+from tva_bayes.data.names import match_column
 from tva_bayes.errors import InputError
 from tva_bayes.evidence.subject import Candidate
 from tva_bayes.inference.fits import FitView
@@ -158,7 +160,11 @@ def _candidate(
     key: dict[str, str], model: Model, given: list[_Given], essences: dict[Model, Model]
 ) -> Candidate:
     own = [each for each in given if essences[each.model] == essences[model]]
-    trials, fits = (own or given)[0].trials, {each.method: each.source for each in own}
+    # Each saved fit has the columns that its own model needs.
+    able = [
+        e for e in given if all(match_column(c, trial_columns(e.trials)) for c in model.columns)
+    ]
+    trials, fits = (own or able or given)[0].trials, {each.method: each.source for each in own}
     try:
         if len(fits) < len(own):
             raise InputError(f"There are two fits of {model.label}.")

@@ -18,7 +18,7 @@ from tva_bayes.evidence.ratio_tests import REPLICATES
 from tva_bayes.evidence.subject import Findings, Settings, examine
 from tva_bayes.inference.fitting import check_seed, fingerprint
 from tva_bayes.inference.nuts import Sampler
-from tva_bayes.inference.subjects import file_stem
+from tva_bayes.inference.subjects import file_stem, is_worth_retrying
 from tva_bayes.inference.workers import run_tasks
 from tva_bayes.model.design import Design
 from tva_bayes.model.specification import Model
@@ -59,7 +59,7 @@ def _examine(task: _Task) -> Findings:
 
 
 def _save(task: _Task, findings: Findings) -> None:
-    if task.path:
+    if task.path and not is_worth_retrying(json.dumps(findings)):
         record = {"fingerprint": subject_fingerprint(task.subject, task.settings)}
         write_text(json.dumps(record | findings), task.path)
 
@@ -69,8 +69,8 @@ def _saved(task: _Task) -> Findings | None:
         return None
     try:
         record = dict(json.loads(task.path.read_bytes()))
-    except (ValueError, TypeError):
-        record = {}
+    except (ValueError, TypeError):  # It is damaged, and is worked out again.
+        return None
     if record.pop("fingerprint", "") != subject_fingerprint(task.subject, task.settings):
         raise InputError(
             f"{task.path} holds results for other trials or settings. Choose another folder, or "

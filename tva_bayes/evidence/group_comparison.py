@@ -23,7 +23,7 @@ from tva_bayes.inference.group import MOST_BRIDGE_DIMENSIONS
 from tva_bayes.inference.older_fits import check_draws_are_usable
 from tva_bayes.inference.storage import load_fit
 from tva_bayes.inference.workers import available_cores, progress_bar
-from tva_bayes.model.conditions import Conditions, term_columns
+from tva_bayes.model.conditions import Conditions
 from tva_bayes.model.design import Design
 
 UNITS = ("trial", "subject")
@@ -47,7 +47,7 @@ def between_terms(design: Design) -> set[tuple[str, str]]:
     return {
         (aliases.get(name, name), ":".join(sorted(term.split(":"))))
         for name, predictor in design.predictors.items()
-        for term, columns in (term_columns(predictor.fixed) if predictor.fixed else {}).items()
+        for term, columns in (predictor.fixed.used_by if predictor.fixed else {}).items()
         if columns & between
     }
 

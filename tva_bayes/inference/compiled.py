@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from tva_bayes.inference.native import BoundFunction, Graph, NativeFunction
+from tva_bayes.inference.pytensor_settings import pytensor_settings
 from tva_bayes.model.design import Design
 from tva_bayes.model.pooling import model_data
 from tva_bayes.race.rows import Floats
@@ -57,7 +58,8 @@ class Compiled:
         """The PyMC model's variables at unconstrained points of shape (chain, draw, ·)."""
         key = f"{self.design.signature} {[p.names for p in self.design.predictors.values()]}"
         if key not in _VARIABLES:
-            _VARIABLES[key] = self._graphs.variables()
+            with pytensor_settings():
+                _VARIABLES[key] = self._graphs.variables()
         function, inputs, dims, coords = _VARIABLES[key]
         data = [np.asarray(self.data[name], dtype) for name, dtype in inputs.items()]
         flat, variables = points.reshape(-1, points.shape[-1]), {}

@@ -21,6 +21,7 @@ from tva_bayes.inference.estimates import summarise_draws, summarise_maximum
 from tva_bayes.inference.fits import estimates_dataset, posterior_draws
 from tva_bayes.inference.marks import Marks, mark_maximum, mark_posterior, mark_sentences
 from tva_bayes.inference.maximum import maximise
+from tva_bayes.inference.mistakes import check_design
 from tva_bayes.inference.nuts import Sampler
 from tva_bayes.inference.sampling import Sampled, sample
 from tva_bayes.inference.storage import FORMAT_VERSION
@@ -108,7 +109,7 @@ def prepare(model: Model, trials: xr.Dataset) -> Compiled:
     for formula in model.formula_by_parameter().values():
         if formula.random:
             raise InputError(f"{formula.text!r} has a term for subjects, which needs a group fit.")
-    design = Design(model, trials)
+    check_design(design := Design(model, trials))
     if not design.parameters:
         raise InputError("Every parameter is fixed, so there is nothing to fit.")
     return Compiled(design)

@@ -8,11 +8,13 @@ import pytensor.tensor as pt
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile import SharedVariable
 from pytensor.compile.mode import Mode, get_mode
+from pytensor.compile.ops import ViewOp
 from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.graph.traversal import graph_inputs
 from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key, numba_njit, numba_typify
 from pytensor.link.utils import fgraph_to_python
+from pytensor.tensor.blockwise import Blockwise
 
 from tva_bayes.inference.native import Graph
 from tva_bayes.model.coordinates import Coordinates
@@ -67,7 +69,7 @@ class ModelGraphs:
         shared = [v for v in graph_inputs(values) if isinstance(v, SharedVariable)]
         inputs = {variable: variable.type(variable.name) for variable in shared}
         # Whole arrays of draws go through NumPy as quickly as through code that needs compiling.
-        mode = Mode("py", in2out(_numpy_special))
+        mode = Mode("py", in2out(_numpy_special, _without_copy))
         function = pytensor.function([points, *inputs.values()], values, givens=inputs, mode=mode)
         dims = {rv.name: self.model.named_vars_to_dims.get(rv.name, ()) for rv in named}
         coords = {dim: list(self.model.coords[dim]) for names in dims.values() for dim in names}
@@ -90,6 +92,12 @@ def _numpy_special(_graph: Any, node: Any) -> list[Array]:
     if node.op == pt.log1mexp:
         return [pt.log(-pt.expm1(x))]
     return [pt.maximum(x, 0.0) + pt.log1p(pt.exp(-abs(x)))]
+
+
+@node_rewriter([Blockwise])  # type: ignore[untyped-decorator]
+def _without_copy(_graph: Any, node: Any) -> list[Array] | None:
+    """PyMC's named variables are views, which would be made one draw at a time."""
+    return list(node.inputs) if isinstance(node.op.core_op, ViewOp) else None
 
 
 def likelihood_graph(design: Design) -> Graph:

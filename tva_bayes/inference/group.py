@@ -1,7 +1,7 @@
 """Fitting all subjects in one hierarchical model."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 
@@ -9,19 +9,19 @@ import numpy as np
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
+from tva_bayes.data.keeping import kept_columns
 from tva_bayes.errors import InputError
 from tva_bayes.inference.chains import Chains, Journal
 from tva_bayes.inference.compiled import Compiled
 from tva_bayes.inference.fits import posterior_draws
 from tva_bayes.inference.fitting import Outcome, assemble, fingerprint, sampled_outcome, seed_for
-from tva_bayes.inference.group_checks import check_group
 from tva_bayes.inference.group_sampling import sample_group
 from tva_bayes.inference.group_verdict import verdict_columns
 from tva_bayes.inference.marks import mark_population, mark_sentences
+from tva_bayes.inference.mistakes import check_design, check_group
 from tva_bayes.inference.nuts import Sampler
 from tva_bayes.inference.sampling import Sampled
-from tva_bayes.inference.storage import load_fit, save_fit
-from tva_bayes.inference.subjects import is_saved
+from tva_bayes.inference.storage import is_saved, load_fit, save_fit, with_trials
 from tva_bayes.inference.workers import available_cores
 from tva_bayes.model.conditions import sources
 from tva_bayes.model.design import Design
@@ -39,6 +39,7 @@ def prepare_group(model: Model, trials: xr.Dataset) -> Compiled:
     """Check a group's trials against a model. Nothing is compiled yet."""
     check_group(model, trials)
     compiled = Compiled(Design(model, trials, group=True))
+    check_design(compiled.design)
     if not trials["reported"].values.any():
         raise InputError("No target was reported on any trial, so nothing can be estimated.")
     return compiled
@@ -53,6 +54,7 @@ def fit_group(
     cores: int | None = None,
     progress: bool = True,
     path: str | PathLike[str] | None = None,
+    keep: str | Iterable[str] | None = (),
     overwrite: bool = False,
     key: Mapping[str, str] | None = None,
 ) -> xr.DataTree:
@@ -63,16 +65,17 @@ def fit_group(
 
     With a `path`, such as "group.nc", the fit is saved there. A log and each finished chain are
     kept beside it, and the same call goes on where an interrupted one stopped. `key` holds any
-    columns that identify the fit in tables.
+    columns that identify the fit in tables, and `keep` is as in `save_fit`.
     """
     model, cores = model or Model(), available_cores(cores)
     compiled, seeds = prepare_group(model, trials), seed_for(trials, seed)
     design, name = compiled.design, fingerprint(trials, model, "nuts", sampler, seed)
+    keep = kept_columns(trials, keep)
     log, unfinished = (None, None) if path is None else companions(Path(path))
     journal = Journal(log, shown=progress)
     if path is not None and is_saved(Path(path), name, overwrite):
         journal.tell(f"Using the finished fit in {path}.")
-        return load_fit(path)
+        return with_trials(load_fit(path), trials)
 
     identification, chains = identify(design), Chains(cores, journal, unfinished, name)
     for note in design.notes:
@@ -86,7 +89,7 @@ def fit_group(
     _keep_coordinates(compiled, outcome.groups)
     fit = assemble(design, outcome, identification, "nuts", sampler, seed, key or {})
     if path is not None:
-        save_fit(fit, path, overwrite=True)
+        save_fit(fit, path, keep=keep, overwrite=True)
         chains.discard()
     journal.tell(" ".join(outcome.problems) or "The fit converged.", on_screen=False)
     return fit

@@ -1,4 +1,4 @@
-"""Mistakes in a group's trials that a model would take for facts."""
+"""Mistakes in trials that a model would take for facts."""
 
 from collections.abc import Iterable
 
@@ -7,12 +7,28 @@ import pandas as pd
 import xarray as xr
 
 from tva_bayes.data import covariate_frame
+from tva_bayes.data.dataset import refuse_dropped, refuse_unclear_levels
+from tva_bayes.data.names import POSITIONS_IN_FILE
+from tva_bayes.data.screen import mapping_advice
 from tva_bayes.data.values import Places, labels, listing
 from tva_bayes.errors import InputError
-from tva_bayes.model.formulas import Terms
+from tva_bayes.model.design import Design
 from tva_bayes.model.specification import Model
+from tva_bayes.model.terms import Terms
 
 _FEW = 0.25
+
+
+def check_design(design: Design) -> None:
+    """For new fits only, so that saved ones always open."""
+    refuse_unclear_levels(design.trials, design.factors)
+    if POSITIONS_IN_FILE not in design.frame:
+        return
+    sizes, locations = design.frame[POSITIONS_IN_FILE].unique(), design.trials.sizes["location"]
+    model = design.model
+    kinds = {model.weights, model.speed, model.selectivity}
+    if ("region" in kinds and min(sizes) < locations) or ("location" in kinds and len(sizes) > 1):
+        raise InputError(mapping_advice(sizes.tolist(), locations))
 
 
 def check_group(model: Model, trials: xr.Dataset) -> None:
@@ -21,6 +37,7 @@ def check_group(model: Model, trials: xr.Dataset) -> None:
             "A group fit samples the posterior, and has no maximum-likelihood method. "
             "For that, fit each subject separately: tva-bayes fit --method ml."
         )
+    refuse_dropped(trials, model.columns)
     frame, formulas = covariate_frame(trials), set(model.formula_by_parameter().values())
 
     def columns(parts: Iterable[str]) -> set[str]:

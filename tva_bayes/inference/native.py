@@ -4,13 +4,12 @@ A function takes a vector and some named arrays, and gives a vector and a number
 the one that nutpie calls, so one compile serves every subject, the sampler and the evidence.
 """
 
+import contextlib
 import functools
 import hashlib
 import itertools
 import json
-import os
 import sys
-import tempfile
 import types
 import warnings
 from collections.abc import Callable
@@ -20,13 +19,13 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from filelock import FileLock
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
-from platformdirs import user_cache_path
 
+from tva_bayes.common.cache import cache_entry
 from tva_bayes.data import write_text
+from tva_bayes.inference.pytensor_settings import pytensor_settings
 from tva_bayes.model.maths import Array, Arrays
 from tva_bayes.race.compiling import KERNEL_DIGEST, array, entry_point, kernel, source_digest
 from tva_bayes.race.likelihood import log_likelihood, pull_back
@@ -63,21 +62,6 @@ class Graph(NamedTuple):
     """Anything else that a warm start needs to know, as JSON."""
 
 
-def cache_folder() -> Path:
-    """Where compiled models are kept: TVA_BAYES_CACHE, or else the user's cache folder."""
-    folder = Path(os.environ.get("TVA_BAYES_CACHE") or user_cache_path("tva_bayes"))
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return _temporary_folder()
-    return folder if os.access(folder, os.W_OK) else _temporary_folder()
-
-
-@functools.cache
-def _temporary_folder() -> Path:
-    return Path(tempfile.mkdtemp(prefix="tva_bayes"))
-
-
 @functools.cache
 def _code_version() -> str:
     here = Path(__file__).parent
@@ -109,20 +93,20 @@ class NativeFunction:
 
     def __init__(self, key: str, build: Callable[[], Graph]) -> None:
         name = "model_" + hashlib.sha256(f"{_code_version()} {key}".encode()).hexdigest()[:24]
-        path = cache_folder() / f"{name}.py"
+        stack = contextlib.ExitStack()
 
         @functools.cache
         def compiled() -> tuple[Graph, Any, list[Any]]:
+            stack.enter_context(pytensor_settings())
             from tva_bayes.inference.graphs import to_numba
 
             graph = build()
             return graph, *to_numba(graph)
 
         _ = log_likelihood.linked, pull_back.linked  # Cached code calls these by name.
-        # Whoever comes first compiles, and the others wait for the result.
-        with FileLock(path.with_suffix(".lock")), warnings.catch_warnings():
+        with cache_entry(name) as folder, warnings.catch_warnings(), stack:
             warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
-            warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")  # Numba does.
+            path = folder / f"{name}.py"
             if not path.exists():
                 graph, _, shared = compiled()
                 write_text(_source(graph, shared), path)

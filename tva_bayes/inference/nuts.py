@@ -11,6 +11,7 @@ import xarray as xr
 
 from tva_bayes.errors import InputError
 from tva_bayes.inference.native import BoundFunction
+from tva_bayes.race.compiling import c_function
 from tva_bayes.race.rows import Floats, Integers
 
 _STATISTICS = {
@@ -59,7 +60,7 @@ def _keep_coordinates() -> Any:
     """What nutpie calls to store a draw. Named variables are worked out afterwards."""
     doubles = numba.types.CPointer(numba.float64)
     signature = numba.int64(numba.uint64, numba.uint64, doubles, doubles, numba.types.voidptr)
-    return numba.cfunc(signature, cache=True)(_copy)
+    return c_function(signature, _copy)
 
 
 def _nutpie_model(density: BoundFunction, start: Floats, jitter: Floats | float) -> Any:

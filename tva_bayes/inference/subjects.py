@@ -11,18 +11,20 @@ import pandas as pd
 import xarray as xr
 
 from tva_bayes.data import safe_file_name, split_trials
+from tva_bayes.data.keeping import kept_columns
 from tva_bayes.data.output import write_bytes
 from tva_bayes.errors import InputError
 from tva_bayes.inference.fits import FitView
 from tva_bayes.inference.fitting import check_seed, choose_method, fingerprint, fit, prepare
 from tva_bayes.inference.nuts import Sampler
-from tva_bayes.inference.storage import as_netcdf, load_fit, saved_fingerprint
+from tva_bayes.inference.storage import as_netcdf, is_saved, load_fit, with_trials
 from tva_bayes.inference.workers import run_tasks
 from tva_bayes.model.specification import Model
 
 # Starting a worker takes as long as about this many maximum-likelihood fits.
 _FEW_QUICK_TASKS = 40
 NOT_FITTED = "Not fitted:"
+_TRY_AGAIN = "The trials are not at fault, and the same command will try again."
 
 
 def describe_key(key: dict[str, str]) -> str:
@@ -34,7 +36,14 @@ def file_stem(key: dict[str, str]) -> str:
 
 
 def explain(error: Exception) -> str:
-    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    if isinstance(error, InputError):
+        return str(error)
+    return f"{type(error).__name__}: {error}. {_TRY_AGAIN}"
+
+
+def is_worth_retrying(explanation: str) -> bool:
+    """Whether `explain` put a failure down to the program or the machine."""
+    return _TRY_AGAIN in explanation
 
 
 class SubjectResult(NamedTuple):
@@ -44,6 +53,8 @@ class SubjectResult(NamedTuple):
     """The fit, where it is saved, or None if `error` says why there is none."""
     error: str = ""
     digest: Any = None
+    trials: xr.Dataset | None = None
+    """With the columns that a saved fit lacks."""
 
 
 @dataclass(frozen=True)
@@ -65,11 +76,15 @@ class Fits(Sequence[xr.DataTree]):
         return {describe_key(result.key): result.error for result in self.results if result.error}
 
     @property
-    def _sources(self) -> list[xr.DataTree | Path]:
-        return [result.source for result in self.results if result.source is not None]
+    def is_worth_retrying(self) -> bool:
+        return any(map(is_worth_retrying, self.failures.values()))
+
+    @property
+    def _fitted(self) -> list[SubjectResult]:
+        return [result for result in self.results if result.source is not None]
 
     def __len__(self) -> int:
-        return len(self._sources)
+        return len(self._fitted)
 
     @overload
     def __getitem__(self, index: int) -> xr.DataTree: ...
@@ -78,8 +93,11 @@ class Fits(Sequence[xr.DataTree]):
     def __getitem__(self, index: int | slice) -> xr.DataTree | list[xr.DataTree]:
         if isinstance(index, slice):
             return [self[position] for position in range(len(self))[index]]
-        source = self._sources[index]
-        return load_fit(source) if isinstance(source, Path) else source
+        result = self._fitted[index]
+        if isinstance(result.source, xr.DataTree):
+            return result.source
+        fit = load_fit(result.source or "")
+        return fit if result.trials is None else with_trials(fit, result.trials)
 
     def __repr__(self) -> str:
         return f"<Fits: {len(self)} fitted, {len(self.failures)} failed; see .estimates>"
@@ -106,6 +124,7 @@ class _Task(NamedTuple):
     trials: xr.Dataset
     options: dict[str, Any]
     path: Path | None
+    keep: list[str]
     digest: Callable[[xr.DataTree], Any] | None
 
 
@@ -128,7 +147,7 @@ def _fit(task: _Task) -> tuple[SubjectResult, bytes]:
         row = {"converged": False, "trials": task.trials.sizes["trial"], "notes": ""}
         table = pd.DataFrame([task.key | row | {"problems": f"{NOT_FITTED} {explain(error)}"}])
         return SubjectResult(task.key, table, None, explain(error)), b""
-    return _result(task, tree), as_netcdf(tree) if task.path else b""
+    return _result(task, tree), as_netcdf(tree, task.keep) if task.path else b""
 
 
 def checked_parts(
@@ -145,20 +164,6 @@ def checked_parts(
     return parts
 
 
-def is_saved(path: Path, expected: str, overwrite: bool) -> bool:
-    """Whether `path` holds the fit with this fingerprint. Another fit there is an error."""
-    if overwrite or not path.exists():
-        return False
-    if not (found := saved_fingerprint(path)):
-        raise InputError(f"{path} is damaged, or is no saved fit. Move or delete it.")
-    if found != expected:
-        raise InputError(
-            f"{path} holds a fit of other trials or with other settings. Choose another folder, "
-            "or ask to overwrite."
-        )
-    return True
-
-
 def fit_subjects(
     trials: xr.Dataset,
     model: Model | None = None,
@@ -170,6 +175,7 @@ def fit_subjects(
     cores: int | None = None,
     scheduler: str | None = None,
     folder: str | PathLike[str] | None = None,
+    keep: str | Iterable[str] | None = (),
     overwrite: bool = False,
     progress: bool = True,
     digest: Callable[[xr.DataTree], Any] | None = None,
@@ -177,8 +183,8 @@ def fit_subjects(
     """Fit each subject, and each level of the `by` columns, as `fit` would.
 
     With a `folder`, each fit is saved as it finishes, and the same call goes on where an
-    interrupted one stopped. `scheduler` is the address of a Dask cluster. `digest` is run on each
-    fit where it was made, and its result is kept in `Fits.results`.
+    interrupted one stopped. `keep` is as in `save_fit`. `scheduler` is the address of a Dask
+    cluster. `digest` is run on each fit where it was made, and its result is in `Fits.results`.
     """
     model = model or Model()
     return fit_parts(
@@ -190,6 +196,7 @@ def fit_subjects(
         cores=cores,
         scheduler=scheduler,
         folder=folder,
+        keep=kept_columns(trials, keep),
         overwrite=overwrite,
         progress=progress,
         digest=digest,
@@ -206,6 +213,7 @@ def fit_parts(
     cores: int | None = None,
     scheduler: str | None = None,
     folder: str | PathLike[str] | None = None,
+    keep: Sequence[str] = (),
     overwrite: bool = False,
     progress: bool = True,
     digest: Callable[[xr.DataTree], Any] | None = None,
@@ -219,7 +227,7 @@ def fit_parts(
     for position, (key, part) in enumerate(parts):
         path = Path(folder).absolute() / f"{file_stem(key)}.nc" if folder is not None else None
         done = path and is_saved(path, fingerprint(part, model, method, sampler, seed), overwrite)
-        (saved if done else new)[position] = _Task(key, part, options, path, digest)
+        (saved if done else new)[position] = _Task(key, part, options, path, list(keep), digest)
 
     def run[R](
         function: Callable[[_Task], R], tasks: dict[int, _Task], title: str, address: str | None
@@ -243,4 +251,4 @@ def fit_parts(
                 write_bytes(content, result.source)
             results[position] = result
     results.update(run(_reload, saved, "Reading earlier fits", None))
-    return Fits(tuple(results[position] for position in range(len(parts))))
+    return Fits(tuple(results[i]._replace(trials=part) for i, (_, part) in enumerate(parts)))

@@ -13,6 +13,7 @@ import numba
 import numpy as np
 
 from tva_bayes.inference.native import DENSITY, NOT_FINITE, BoundFunction, array_at, call
+from tva_bayes.race.compiling import c_function
 from tva_bayes.race.rows import Floats
 
 _LEAST_CURVATURE = 0.2  # As a share of what the coordinates' own scales lead one to expect.
@@ -97,7 +98,7 @@ def _add_transposed_product(vector: Floats, matrix: Floats, result: Floats) -> N
 
 @functools.cache
 def _whitened_density() -> Any:
-    return numba.cfunc(DENSITY, cache=True)(_density)
+    return c_function(DENSITY, _density)
 
 
 class Curvature(NamedTuple):

@@ -7,14 +7,13 @@ that a difference between two levels has the prior of one effect.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import helmert
 
-from tva_bayes.model.formulas import Terms, spread_of
+from tva_bayes.model.terms import Codes, Terms, against_reference, spread_of
 from tva_bayes.race.rows import Floats, distinct_rows
 
 
@@ -28,19 +27,17 @@ class Coding:
 
     def __init__(self, terms: Terms, frame: pd.DataFrame, *, balanced: bool) -> None:
         self.terms, self.names = terms, terms.names
-        self._matrix: Any = None
+        self._codes: Codes = against_reference
         self._halved: list[str] = []
         plain = terms.evaluate(frame)
         self.to_reference, self.at_reference = np.eye(len(self.names)), np.zeros(len(self.names))
         self.step = spread_of(plain)
         if not (balanced and self.names and terms.has_intercept):
             return
-        self._matrix = _recoded(terms, frame, _contrasts)
-        self.names = list(self._matrix.as_dataframe().columns[1:])
+        self._codes, self.names = _contrasts, terms.column_names(_contrasts)
         # A factor's step is one level, so only the numbers in a term have a size of their own.
-        numbers = _recoded(terms, frame, _ones)
         is_on = {terms.columns[name]: 1.0 for name in terms.indicators}
-        self.step = spread_of(terms.evaluate(frame.assign(**is_on), numbers))
+        self.step = spread_of(terms.evaluate(frame.assign(**is_on), _ones))
 
         first = distinct_rows(plain)[0]
         plain = np.column_stack([np.ones(len(first)), plain[first]])
@@ -54,35 +51,21 @@ class Coding:
         self.at_reference, self.to_reference = change[0], change[1:]
 
     def evaluate(self, frame: pd.DataFrame) -> Floats:
-        return self.terms.evaluate(frame, self._matrix, self._halved)
+        return self.terms.evaluate(frame, self._codes, self._halved)
 
 
-def _contrasts(levels: list[Any], columns: int) -> tuple[Floats, list[str]]:
+def _contrasts(levels: list[Any], every_level: bool) -> tuple[Floats, list[str]]:
     """A factor's codes, a row a level, and their names."""
     ordered = sorted(levels)
     rows = [ordered.index(level) for level in levels]
-    if columns == len(levels):  # A term without its main effect has a column for every level.
-        return np.eye(columns)[rows], [str(level) for level in ordered]
+    if every_level:  # A term without its main effect has a column for every level.
+        return np.eye(len(levels))[rows], [str(level) for level in ordered]
     names = [f"contrast {number}" for number in range(1, len(levels))]
     if len(levels) == 2:
         return np.array([[-0.5], [0.5]])[rows], [f"{ordered[1]} - {ordered[0]}"]
     return -helmert(len(levels)).T[rows] / math.sqrt(2), names
 
 
-def _ones(levels: list[Any], columns: int) -> tuple[Floats, list[str]]:
-    return np.ones((len(levels), columns)), [""] * columns
-
-
-def _recoded(
-    terms: Terms, frame: pd.DataFrame, codes: Callable[[list[Any], int], tuple[Floats, list[str]]]
-) -> Any:
-    """formulae has no option for the coding of a plain column, so its choice is replaced."""
-    from formulae.categorical import ContrastMatrix
-
-    matrix = terms.new_matrix(frame)
-    for term in matrix.terms.values():
-        for part in getattr(term, "components", []):
-            if part.contrast_matrix is not None:
-                columns = part.contrast_matrix.matrix.shape[1]
-                part.contrast_matrix = ContrastMatrix(*codes(part.levels, columns))
-    return matrix
+def _ones(levels: list[Any], every_level: bool) -> tuple[Floats, list[str]]:
+    codes, names = against_reference(levels, every_level)
+    return np.ones_like(codes), names

@@ -13,23 +13,11 @@ from tva_bayes.data.names import find_column
 from tva_bayes.data.values import label, labels, listing
 from tva_bayes.errors import InputError, unknown
 from tva_bayes.model.design import Design
-from tva_bayes.model.formulas import Terms
+from tva_bayes.model.terms import Terms
 from tva_bayes.race.rows import Floats
 
 MOST_CONDITIONS = 1000
 _SLOPE_STEP = 0.01  # In standard deviations of the covariate.
-
-
-def term_columns(terms: Terms) -> dict[str, frozenset[str]]:
-    """The columns of the trials that each term uses."""
-    return {
-        term: frozenset(
-            column
-            for name, column in terms.columns.items()
-            if re.search(rf"(?<!\w){re.escape(name)}(?![\w(])", term)
-        )
-        for term in terms.term_of
-    }
 
 
 def describe(levels: Mapping[str, Any]) -> str:
@@ -75,7 +63,7 @@ class Conditions:
     def terms_of(self, quantity: str) -> list[frozenset[str]]:
         """The columns of each term that moves a quantity."""
         predictors = (self.design.predictors[name] for name in sources(self.design, quantity))
-        return [used for p in predictors for t in p.terms for used in term_columns(t).values()]
+        return [used for p in predictors for t in p.terms for used in t.used_by.values()]
 
     def factors_of(self, quantity: str) -> tuple[str, ...]:
         used = frozenset[str]().union(*self.terms_of(quantity))
@@ -135,7 +123,7 @@ class Conditions:
         """
         if terms is None or not terms.names:
             return self.grid([]), np.eye(1)
-        used = sorted(term_columns(terms).values(), key=len)
+        used = sorted(terms.used_by.values(), key=len)
         tiers = [self.grid(sorted(columns - {"subject"})) for columns in (frozenset[str](), *used)]
         # Curves need more than two values of a covariate, and the trials have enough.
         seen = self.design.frame[list(dict.fromkeys(terms.columns.values()))].drop_duplicates()

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from tva_bayes.data import has_letters
+from tva_bayes.data.names import INDICATOR_ALPHABET
 from tva_bayes.model.capacities import CAPACITIES
 from tva_bayes.model.specification import Model
 
@@ -21,6 +22,12 @@ class Resolved(NamedTuple):
 
 def letters_shown(trials: xr.Dataset) -> int:
     return int(np.count_nonzero(np.unique(trials["letters"].values.astype("U1").view(np.uint32))))
+
+
+def _counted_alphabet(trials: xr.Dataset) -> int:
+    if INDICATOR_ALPHABET not in trials:
+        return 0
+    return int(np.nan_to_num(trials[INDICATOR_ALPHABET].values).max())
 
 
 def resolve(model: Model, trials: xr.Dataset, *, group: bool) -> Resolved:
@@ -39,14 +46,15 @@ def resolve(model: Model, trials: xr.Dataset, *, group: bool) -> Resolved:
     if guessing is None and is_traditional:
         guessing = False
     if guessing is not False:
-        alphabet = alphabet or letters_shown(trials)
+        alphabet = alphabet or max(letters_shown(trials), _counted_alphabet(trials))
     if guessing is None:
         obstacle = _obstacle_to_guessing(trials, alphabet or 0, most_targets)
         guessing = not obstacle
         if obstacle:
             notes.append(f"Guessing is left out of the model, because {obstacle}.")
     if guessing and alphabet and not model.alphabet:
-        notes.append(f"Guesses are taken to come from the {alphabet} letters that were shown.")
+        which = "were shown" if alphabet == letters_shown(trials) else "could be shown"
+        notes.append(f"Guesses are taken to come from the {alphabet} letters that {which}.")
     # Guessing that was asked for on trials without letters is refused later, with its reason.
     alphabet = max(alphabet or 0, 2) if guessing else None
     return Resolved(model.replace(lapses=lapses, guessing=guessing, alphabet=alphabet), notes)

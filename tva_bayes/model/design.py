@@ -10,6 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from tva_bayes.data import covariate_frame
+from tva_bayes.data.dataset import refuse_dropped
 from tva_bayes.data.names import find_column
 from tva_bayes.errors import InputError, unknown
 from tva_bayes.model.inventory import ONE_EXPOSURE, Inventory
@@ -46,6 +47,7 @@ class Design(Inventory):
             )
         super().__init__(model, trials, group=group)
         self.trials = trials
+        refuse_dropped(trials, model.columns)
         self.frame = covariate_frame(trials)
         self.subjects = list(self.frame["subject"].unique()) if group else []
         columns = list(self.frame.columns)

@@ -1,22 +1,20 @@
 """lme4-style formulas: `C ~ group * condition + age + (1 + condition | subject)`."""
 
+import functools
 import re
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-import numpy as np
-import pandas as pd
-
-from tva_bayes.data.names import find_column
-from tva_bayes.data.values import labels
-from tva_bayes.errors import InputError, unknown
-from tva_bayes.race.rows import Floats
+from tva_bayes.errors import InputError
+from tva_bayes.model.functions import check_call
+from tva_bayes.model.syntax import Node, columns_in, parse
 
 MOST_COLUMNS = 100
 _NESTED = r"(?:[^()|]|\((?:[^()]|\([^()]*\))*\))*"
 _RANDOM_TERM = re.compile(rf"\(({_NESTED})\|(?:\s*(\w*)\s*\|)?({_NESTED})\)")
-_OUTCOMES = ("response", "errors", "intrusions")
+
+type Term = tuple[Node, ...]
+"""The columns and functions of columns that one term multiplies."""
 
 
 class RandomTerm(NamedTuple):
@@ -50,151 +48,94 @@ class Formula:
         fixed = _RANDOM_TERM.sub("1", right)
         if "|" in fixed:
             raise InputError(f"In {text!r}, write a random term as (1 + condition | subject).")
+        for part in (fixed, *(term.terms for term in random)):
+            expand(part)
         return cls(text, tuple(name.strip() for name in left.split("+")), fixed, tuple(random))
 
-
-def _describe(terms: str) -> Any:
-    import formulae
-
-    try:
-        return formulae.model_description(terms)
-    except Exception as error:  # Its scanner, parser and resolver share no base class.
-        raise InputError(f"The terms {terms!r} of a formula cannot be read: {error}") from error
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns that it uses, as they are written."""
+        parts = self.fixed, *(term.terms for term in self.random)
+        return list(dict.fromkeys(name for part in parts for name in expand(part).columns))
 
 
-class Terms:
-    """The columns, other than the intercept, that the right side of a formula makes of a table.
+class Expansion(NamedTuple):
+    terms: tuple[Term, ...]
+    has_intercept: bool
 
-    Numbers that enter as they are get centred, so that the intercept and the terms they interact
-    with refer to their mean.
-    """
+    @property
+    def variables(self) -> list[Node]:
+        return list(dict.fromkeys(variable for term in self.terms for variable in term))
 
-    def __init__(self, terms: str, frame: pd.DataFrame, reference: Mapping[str, str]) -> None:
-        self.text, description = terms, _describe(terms)
-        self.has_intercept = any(term.name == "Intercept" for term in description.common_terms)
-        available = [name for name in frame.columns if name not in _OUTCOMES]
-        self.columns = {
-            name: find_column(name, available) for name in sorted(description.var_names)
-        }
-        parts = [
-            part for term in description.common_terms for part in getattr(term, "components", [])
-        ]
-        calls = [part for part in parts if hasattr(part, "call")]
-        in_calls = {name for call in calls for name in call.var_names}
-        as_factor = {n for call in calls if call.call.callee in "CTS" for n in call.var_names}
-
-        self.levels: dict[str, list[str]] = {}
-        self.centres: dict[str, float] = {}
-        self.factors: list[str] = []
-        self.indicators: list[str] = []
-        for name, column in self.columns.items():
-            values = _complete(frame, column)
-            if values.dtype.kind != "f" or column in reference:
-                self.levels[column] = _levels(labels(values), column, reference.get(column))
-            elif name not in in_calls and values.isin([0, 1]).all():
-                self.indicators.append(name)
-            elif name not in in_calls:
-                self.centres[column] = float(values.mean())
-            if column in self.levels or name in as_factor or values.nunique() <= 2:
-                self.factors.append(column)
-            if values.nunique() == 1:
-                raise InputError(f"{column!r} has one value throughout, so it can have no effect.")
-
-        self.names: list[str] = []
-        self.term_of: list[str] = []
-        if self.columns:
-            self._matrix = self.new_matrix(frame)
-            self.names = list(self._matrix.as_dataframe().columns[self.has_intercept :])
-            slices = self._matrix.slices.items()
-            terms_by_column = [term for term, part in slices for _ in range(part.start, part.stop)]
-            self.term_of = terms_by_column[self.has_intercept :]
-
-    def new_matrix(self, frame: pd.DataFrame) -> Any:
-        """formulae's object for these terms, with each factor coded against its reference."""
-        import formulae
-
-        table = self._prepare(frame)
-        try:
-            return formulae.design_matrices(self.text, table, na_action="error").common
-        except Exception as error:
-            raise InputError(f"The terms {self.text!r} cannot be evaluated: {error}") from error
-
-    def _prepare(self, frame: pd.DataFrame) -> pd.DataFrame:
-        table: dict[str, Any] = {}
-        for name, column in self.columns.items():
-            values = _complete(frame, find_column(column, list(frame.columns)))
-            if column in self.levels:
-                text = labels(values)
-                for stranger in text[~text.isin(self.levels[column])]:
-                    raise unknown(f"level of {column} called", stranger, self.levels[column])
-                table[name] = pd.Categorical(text, self.levels[column], ordered=True)
-            else:
-                table[name] = values.to_numpy(float) - self.centres.get(column, 0.0)
-        return pd.DataFrame(table)
-
-    def evaluate(
-        self, frame: pd.DataFrame, matrix: Any = None, halved: Iterable[str] = ()
-    ) -> Floats:
-        """`matrix` is a recoded `new_matrix`. The 0 and 1 of `halved` columns become ±½."""
-        if not self.names:
-            return np.empty((len(frame), 0))
-        table = self._prepare(frame)
-        for name in halved:
-            table[name] -= 0.5
-        with np.errstate(all="ignore"):
-            matrix = (matrix or self._matrix).evaluate_new_data(table).design_matrix
-        values = np.asarray(matrix, dtype=float)[:, self.has_intercept :]
-        for column in np.flatnonzero(~np.isfinite(values).all(axis=0)):
-            raise InputError(
-                f"The term {self.names[column]} is not a finite number on every trial."
-            )
-        return values
+    @property
+    def columns(self) -> list[str]:
+        return sorted({name for variable in self.variables for name in columns_in(variable)})
 
 
-def _complete(frame: pd.DataFrame, column: str) -> "pd.Series[Any]":
-    values = frame[column]
-    missing = values.isna() | (values == "")
-    if missing.any():
-        row = frame[missing].iloc[0]
-        place = f"{row['file']}, line {row['line']}: " if row.get("file") else ""
-        raise InputError(
-            f"{place}{column!r} is missing for subject {row.get('subject', '')!r} "
-            f"({missing.sum()} trials in all). Fill it in, or leave those out with --where."
-        )
-    return values.astype(float) if values.dtype.kind in "iu" else values
+@functools.lru_cache(maxsize=256)
+def expand(text: str) -> Expansion:
+    """The terms that some text stands for, as in R: `a * b` is a + b + a:b."""
+    return _expand(parse(text))
 
 
-def _levels(values: "pd.Series[str]", column: str, reference: str | None) -> list[str]:
-    levels = sorted(values.unique())
-    if len(levels) > MOST_COLUMNS:
-        raise InputError(
-            f"{column!r} has {len(levels)} different labels, and a factor can have {MOST_COLUMNS}. "
-            "If it holds numbers, look for text among them."
-        )
-    if reference is None:
-        return levels
-    if reference not in levels:
-        raise unknown(f"level of {column} called", reference, levels)
-    return [reference, *(level for level in levels if level != reference)]
+def _expand(node: Node) -> Expansion:
+    if node.kind == "number" and node.text in ("0", "1"):
+        return Expansion((), node.text == "1")
+    if node.kind == "brackets":
+        return _expand(node.parts[0])
+    if node.kind != "operator" or node.text not in "+-":
+        return Expansion(_products(node), True)
+    left = _expand(node.parts[0]) if len(node.parts) == 2 else Expansion((), True)
+    right = _expand(node.parts[-1])
+    if node.text == "+":
+        has_intercept = left.has_intercept and right.has_intercept
+        return Expansion(_distinct(*left.terms, *right.terms), has_intercept)
+    removed = set(map(frozenset, right.terms))
+    kept = tuple(term for term in left.terms if frozenset(term) not in removed)
+    return Expansion(kept, left.has_intercept and right != Expansion((), True))
 
 
-def spread_of(matrix: Floats) -> Floats:
-    """The step in each column that a prior's scale refers to: 1 for indicators, else two sd."""
-    indicator = np.isin(matrix, (-1, 0, 1)).all(axis=0)
-    return np.asarray(np.where(indicator, 1.0, 2 * matrix.std(axis=0)))
+def _products(node: Node) -> tuple[Term, ...]:
+    if node.kind == "number":
+        raise InputError(f"{node} is no term of a formula. Put arithmetic in I(), as in I(x / 2).")
+    if node.kind == "call":
+        check_call(node)
+    if node.kind != "operator":
+        return ((node,),)
+    left = _operand(node.parts[0])
+    if node.text == "**":
+        return _power(node, left)
+    right = _operand(node.parts[1])
+    if node.text == "/":  # The right side within every combination of the left.
+        return _distinct(*left, *_crossed((sum(left, ()),), right))
+    crossed = _crossed(left, right)
+    return crossed if node.text == ":" else _distinct(*left, *right, *crossed)
 
 
-def refuse_redundancy(matrix: Floats, names: list[str], formula: str) -> None:
-    """Name the first column that the intercept and the earlier columns already determine."""
-    if len(names) > MOST_COLUMNS:
-        raise InputError(f"{formula!r} makes {len(names)} effects; at most {MOST_COLUMNS} fit.")
-    centred = matrix - matrix.mean(axis=0)
-    left = np.zeros(len(names))
-    diagonal = abs(np.diag(np.linalg.qr(centred, mode="r")))
-    left[: len(diagonal)] = diagonal
-    for column in np.flatnonzero(left <= 1e-8 * np.linalg.norm(matrix, axis=0)):
-        raise InputError(
-            f"The design of {formula!r} is rank-deficient: {names[column]} adds nothing to the "
-            "terms before it. Two columns may say the same, or a combination of levels may have "
-            "no trials. Remove a term."
-        )
+def _operand(node: Node) -> tuple[Term, ...]:
+    if not (terms := _expand(node).terms):
+        raise InputError(f"{node} cannot be part of an interaction. Put arithmetic in I().")
+    return terms
+
+
+def _power(node: Node, base: tuple[Term, ...]) -> tuple[Term, ...]:
+    """`(a + b + c)^2` has every interaction of two."""
+    if len(base) == 1 or not re.fullmatch("[1-9]", str(node.parts[1])):
+        raise InputError(f"Put arithmetic in a formula inside I(), as in I({node}).")
+    terms = base
+    for _ in range(int(node.parts[1].text) - 1):
+        terms = _distinct(*terms, *_crossed(terms, base))
+    return terms
+
+
+def _crossed(left: tuple[Term, ...], right: tuple[Term, ...]) -> tuple[Term, ...]:
+    return _distinct(*(tuple(dict.fromkeys(a + b)) for a in left for b in right))
+
+
+def _distinct(*terms: Term) -> tuple[Term, ...]:
+    found: dict[frozenset[Node], Term] = {}
+    for term in terms:
+        found.setdefault(frozenset(term), term)
+    if len(found) > MOST_COLUMNS:
+        raise InputError(f"A formula can have at most {MOST_COLUMNS} terms.")
+    return tuple(found.values())

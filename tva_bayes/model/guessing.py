@@ -59,7 +59,9 @@ def log_ways(letters: Integers, chosen: Integers) -> Floats:
 def _refuse_unsuitable(design: Design) -> None:
     trials, alphabet = design.trials, design.model.alphabet or 0
     if not has_letters(trials):
-        raise InputError("Guessing needs the wrong letters, which indicator columns do not record.")
+        raise InputError(
+            "Guessing needs the wrong letters, which indicators record only in a column E."
+        )
     Places.of(design.frame).refuse(
         trials["reported"].values.sum(axis=1) > MOST_HITS,
         f"with guessing, a trial can have at most {MOST_HITS} hits.",

@@ -9,9 +9,10 @@ from scipy.linalg import block_diag
 
 from tva_bayes.errors import InputError
 from tva_bayes.model.coding import Coding
-from tva_bayes.model.formulas import Formula, Terms, refuse_redundancy
+from tva_bayes.model.formulas import Formula
 from tva_bayes.model.maths import Arrays
 from tva_bayes.model.parameters import Parameter
+from tva_bayes.model.terms import Terms, refuse_redundancy
 from tva_bayes.race.rows import Floats, Integers, distinct_rows
 
 INTERCEPT = "Intercept"

@@ -163,6 +163,12 @@ class Model:
         chosen = [name for name, present in optional.items() if present]
         return [*capacity, "C", *threshold, "alpha", "persistence", *chosen]
 
+    @property
+    def columns(self) -> list[str]:
+        """The names of the trials' columns that it uses, as they are written."""
+        in_formulas = (name for text in self.formulas for name in Formula.parse(text).columns)
+        return list(dict.fromkeys([*in_formulas, *self.reference]))
+
     def formula_by_parameter(self) -> dict[str, Formula]:
         threshold = THRESHOLDS[self.threshold].parameters[0].name
         aliases = {"K": CAPACITIES[self.capacity].names[0], "t0": threshold, "mu0": threshold}

@@ -26,6 +26,7 @@ SHAPES = [n for family in CAPACITIES.values() for n in family.names if n not in 
 _SINGLE = ["K", "K_attentive", "t0", "mu0", "sigma0", "shift", "persistence", "lapse", "laterality"]
 _SINGLE += dict.fromkeys(SHAPES)
 _BY_PLACE = {"C": "speed", "effectiveness": "speed", "alpha": "selectivity", "w": "weights"}
+NAMES = (*_SINGLE, "m", *_BY_PLACE, "guess")
 _SUMMARY = re.compile(r".*_(sd|lower|upper|mark)|.* ~ .*")
 _PARAMETER = re.compile(rf"{'|'.join(_SINGLE)}|m\d+|({'|'.join(_BY_PLACE)}|guess)(\d+|_\w+)?")
 _ROUNDING = 0.03  # What copying a table by hand, or averaging draws, can add.
@@ -67,7 +68,7 @@ def as_table(parameters: Mapping[str, Any] | pd.DataFrame, model: Model) -> pd.D
     flat = flatten(parameters, model)
     for name in flat:
         if name not in ("subject", "condition") and describes_person(name):
-            raise unknown("parameter", name, [*_SINGLE, "m", *_BY_PLACE, "guess"])
+            raise unknown("parameter", name, NAMES)
     return pd.DataFrame([flat])
 
 
@@ -87,6 +88,15 @@ def given_numbers(row: Mapping[str, Any], model: Model) -> Numbers:
                 found["t0" if name == "mu0" else name] = float(value)
             except ValueError:
                 raise InputError(f"{name} must be a number, not {value!r}.") from None
+    regions = list(model.regions)
+    for name in _BY_PLACE:  # libTVA numbers its regions.
+        numbered = [f"{name}{number}" for number in range(1, len(regions) + 1)]
+        if regions and [name + label for label in _labels(found, name)] == numbered:
+            found |= {
+                column_name(name, r): found.pop(n) for r, n in zip(regions, numbered, strict=True)
+            }
+    if _labels(found, "w") == ["1"]:  # Its one weight, where all are equal.
+        del found["w1"]
     for name, value in model.fixed.items():
         if name not in found and not _labels(found, name):
             found |= flatten({"K_attentive" if name == "K" else name: value}, model)
@@ -176,6 +186,13 @@ def given_raw(design: Design, given: Numbers) -> Arrays:
 
 
 def _look_up(given: Numbers, name: str, labels: Iterable[str]) -> Floats:
+    labels = list(labels)
+    numbered = [label for label in _labels(given, name) if label.isdecimal()]
+    if name in _BY_PLACE and 0 < len(numbered) < sum(map(str.isdecimal, labels)):
+        raise InputError(
+            f"There are {len(numbered)} values of {name} for {len(labels)} positions. If they are "
+            "for sides, name those in their order, as in --region left=1-3 --region right=4-6."
+        )
     columns = [name if name in given else column_name(name, label) for label in labels] or [name]
     for column in columns:
         if column not in given:

@@ -3,16 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from tva_bayes.data.symbols import FIRST_IDEOGRAPH
 from tva_bayes.data.values import Flags, Texts
 from tva_bayes.errors import InputError
 
 USUAL_ALPHABET = 20
 _LETTERS = "ABDEFGHJKLMNOPRSTVXZCIQUWY"
-_FIRST_IDEOGRAPH = 0x4E00  # Thousands of symbols that have no case.
 
 
 def alphabet_of(size: int) -> Texts:
-    more = (chr(_FIRST_IDEOGRAPH + i) for i in range(size - len(_LETTERS)))
+    more = (chr(FIRST_IDEOGRAPH + i) for i in range(size - len(_LETTERS)))
     return np.array([*_LETTERS[:size], *more])
 
 

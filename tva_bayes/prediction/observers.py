@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from tva_bayes.data import covariate_frame
-from tva_bayes.data.names import PER_LOCATION, PER_TRIAL, apart
+from tva_bayes.data.names import PER_LOCATION, PER_TRIAL, apart, match_column
 from tva_bayes.data.values import flag_word, labels
 from tva_bayes.errors import InputError
 from tva_bayes.inference.fits import FitView
@@ -24,6 +24,7 @@ from tva_bayes.model.maths import Arrays
 from tva_bayes.model.results import unit_columns
 from tva_bayes.model.specification import Model
 from tva_bayes.prediction import given
+from tva_bayes.prediction.parameter_tables import with_standard_names
 from tva_bayes.race.rows import Integers
 
 type Source = Mapping[str, Any] | pd.DataFrame | xr.DataTree | Iterable[xr.DataTree]
@@ -67,10 +68,12 @@ class _Matcher:
         self.trials, self.frame = trials, covariate_frame(trials)
         self.used = np.zeros(len(self.frame), bool)
         self.varies = {n for n in self.frame if self.frame[n].nunique() > 1}
+        self.fixed_levels: set[str] = set()
+        """Columns with one value, which a row must have all the same."""
         self.groups: dict[tuple[str, ...], dict[Any, Integers]] = {}
 
     def rows(self, key: Mapping[str, Any]) -> Integers:
-        names = tuple(name for name in key if name in self.varies)
+        names = tuple(name for name in key if name in self.varies | self.fixed_levels)
         if not names:
             return np.arange(len(self.frame))
         if names not in self.groups:
@@ -80,6 +83,16 @@ class _Matcher:
             self.groups[names] = {level: np.asarray(members[i]) for i, level in enumerate(levels)}
         wanted = tuple(labels(pd.Series([key[name]])).iloc[0] for name in names)
         return self.groups[names].get(wanted, np.empty(0, np.int64))
+
+    def insist_on(self, design: Design) -> None:
+        """A design that names one level of a fit's factor is for that level, and for no other."""
+        for name in (*design.factors, *design.covariates):
+            if (own := match_column(name, self.frame.columns)) not in (None, name):
+                self.trials = self.trials.rename({own: name})
+                self.frame = self.frame.rename(columns={own: name})
+                self.varies |= {name} if own in self.varies else set()
+        named = (name for name in design.factors if name in self.frame)
+        self.fixed_levels |= {name for name in named if (self.frame[name] != "").all()}
 
     def take(self, key: Mapping[str, Any], usual: Mapping[str, Any]) -> xr.Dataset | None:
         """The trials of a row, if any. `usual` fills columns that the design lacks."""
@@ -113,6 +126,7 @@ def observers(
         if matcher is None:
             raise InputError("Given parameters need a design, such as the paradigm combitva.")
         model = model or Model()
+        source = with_standard_names(source) if isinstance(source, pd.DataFrame) else source
         yield from _of_table(given.as_table(source, model), matcher, model)
     else:
         if model is not None:
@@ -190,6 +204,7 @@ def _of_fit(
             stacklevel=2,
         )
     matcher = matcher or _Matcher(view.trials)
+    matcher.insist_on(design)
     converged = view.table()["converged"].to_numpy() if view.is_group else None
     subject = design.subject_index(design.units)
     for unit, record in enumerate(design.units.to_dict("records")):

@@ -1,7 +1,6 @@
 """Designs: trials that nobody has answered yet."""
 
 import itertools
-import math
 import numbers
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -10,17 +9,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tva_bayes.data import MAX_ITEMS, display_types, exposure_levels, make_trials, read_trials
+from tva_bayes.data import MAX_ITEMS, display_types, exposure_levels, make_trials
 from tva_bayes.data.values import Flags, Texts
 from tva_bayes.errors import InputError, unknown
 from tva_bayes.model.design import MOST_TRIALS
+from tva_bayes.prediction.design_tables import design_from_table
 from tva_bayes.prediction.letters import USUAL_ALPHABET, alphabet_of, deal
 from tva_bayes.race.rows import Integers
 
 type DesignLike = str | pd.DataFrame | xr.Dataset
-
-_MOST_POSITIONS = 1000
-_COLUMNS = ("exposure", "targets", "distractors", "trials", "response")
 
 
 class _Condition(NamedTuple):
@@ -166,39 +163,4 @@ def as_trials(design: DesignLike) -> xr.Dataset:
         raise InputError(
             f"A design is a paradigm's name, a table or trials, not {type(design).__name__}."
         )
-    return _from_table(design)
-
-
-def _from_table(table: pd.DataFrame) -> xr.Dataset:
-    """A row a display, repeated `trials` times. Any symbol but 0 marks an item."""
-    table = table.rename(columns=lambda n: k if (k := str(n).strip().lower()) in _COLUMNS else n)
-    for name in {"exposure", "targets"} - set(table.columns):
-        raise InputError(f"The design has no column {name}.")
-    symbols = alphabet_of(2 * _MOST_POSITIONS).reshape(-1, 2).T
-    lettered = {}
-    for name, own in zip(("targets", "distractors"), symbols, strict=True):
-        if name not in table:
-            continue
-        cells = table[name].fillna("")
-        if not all(isinstance(cell, str) for cell in cells):
-            raise InputError(f"The design's {name} must be text, such as TT0000.")
-        for cell in cells[cells.str.fullmatch(r"\s*[2-9]\s*")]:
-            raise InputError(f"Write the design's {name} by position, such as TT0000, not {cell}.")
-        lettered[name] = [
-            "".join(
-                old if old in "0-" else new for old, new in zip(cell.strip(), own, strict=False)
-            )
-            for cell in cells
-        ]
-    repeats = pd.to_numeric(table.get("trials", pd.Series(1, table.index)), errors="coerce")
-    for row in np.flatnonzero(~((repeats >= 1) & (repeats % 1 == 0))):
-        raise InputError(f"Row {row + 1} of the design: trials must be a whole number from 1.")
-    if "trials" in table:
-        check_count("The design's number of trials", math.floor(repeats.sum()), 1, MOST_TRIALS)
-    rows = table.drop(columns="trials", errors="ignore").assign(response="-", **lettered)
-    trials = read_trials(rows.assign(design_repeats=repeats))
-    counts = trials["design_repeats"].values.astype(float).astype(int)
-    repeated = trials.drop_vars("design_repeats").isel(
-        trial=np.repeat(np.arange(len(counts)), counts)
-    )
-    return repeated.drop_attrs()
+    return design_from_table(design)

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tva_bayes.errors import InputError
-from tva_bayes.inference.subjects import fit_subjects
+from tva_bayes.errors import InputError, WorkerError
+from tva_bayes.inference.subjects import fit_subjects, is_worth_retrying
 from tva_bayes.model.design import MOST_TRIALS
 from tva_bayes.model.specification import Model
 from tva_bayes.prediction.given import as_table, describes_person, is_parameter
@@ -66,7 +66,10 @@ def precision(
     for count in counts:
         simulated = simulate(resized(template, count), people, true_model, seed=seed + count)
         own = None if folder is None else Path(folder, str(count))
-        found = fit_subjects(simulated, model, seed=seed, folder=own, **options).estimates
+        fits = fit_subjects(simulated, model, seed=seed, folder=own, **options)
+        for error in filter(is_worth_retrying, fits.failures.values()):
+            raise WorkerError(f"A simulated person could not be fitted. {error}")
+        found = fits.estimates
         keys = [name for name in found if describes_person(str(name)) and name in truth]
         sound = found[found["converged"]].astype(dict.fromkeys(keys, str))
         paired = sound.merge(

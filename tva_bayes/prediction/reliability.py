@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from scipy import stats
 
-from tva_bayes.data.dataset import trial_columns
+from tva_bayes.data.dataset import find_trial_column
 from tva_bayes.data.names import find_column
 from tva_bayes.errors import InputError
 from tva_bayes.inference.subjects import fit_subjects
@@ -34,7 +34,7 @@ def parts_to_compare(trials: xr.Dataset, by: str | None) -> tuple[xr.Dataset, st
         raise InputError(f"Reliability needs at least {FEWEST_SUBJECTS} subjects.")
     if by is None:
         return split_halves(trials), HALF
-    by = find_column(by, trial_columns(trials))
+    by = find_trial_column(by, trials)
     if pd.Series(trials[by].values).groupby(trials["subject"].values).nunique().max() < 2:
         raise InputError(f"No subject has more than one {by}.")
     return trials, by

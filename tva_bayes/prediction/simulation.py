@@ -46,9 +46,11 @@ def simulate(
     """
     check_seed(seed)
     rng, parts, unsound, total = np.random.default_rng(seed), [], [], 0
-    for observer in observers(parameters, as_trials(design), model, draws=1, seed=seed):
-        if (total := total + observer.trials.sizes["trial"]) > MOST_GROUP_TRIALS:
-            raise InputError(f"One simulation makes at most {MOST_GROUP_TRIALS:,} trials.")
+    trials = as_trials(design)
+    if isinstance(parameters, pd.DataFrame) and len(set(trials["subject"].values)) == 1:
+        refuse_too_many(_people_in(parameters, trials) * trials.sizes["trial"])
+    for observer in observers(parameters, trials, model, draws=1, seed=seed):
+        refuse_too_many(total := total + observer.trials.sizes["trial"])
         parts.append(_respond(observer, rng))
         unsound += [describe_key(observer.key)] * (not observer.converged)
     if unsound:
@@ -63,6 +65,19 @@ def simulate(
     columns = {name: column(name) for name in dict.fromkeys(n for part in parts for n in part)}
     standard = {name: columns.pop(name) for name in (*_KEPT, "reported", "letters", "response")}
     return make_trials(**standard, covariates=columns)
+
+
+def _people_in(table: pd.DataFrame, design: xr.Dataset) -> int:
+    """How many times, at least, the table's rows go through one person's design."""
+    shared = [
+        name for name in table.columns.intersection(trial_columns(design)) if name != "subject"
+    ]
+    return len(table) // max(1, len(table.drop_duplicates(shared)) if shared else 1)
+
+
+def refuse_too_many(trials: int) -> None:
+    if trials > MOST_GROUP_TRIALS:
+        raise InputError(f"One simulation makes at most {MOST_GROUP_TRIALS:,} trials.")
 
 
 def run_races(found: Displays, draws: int, rng: np.random.Generator) -> tuple[Flags, Floats]:

@@ -11,6 +11,9 @@ from llvmlite import binding
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from tva_bayes.common.cache import cache_entry
+from tva_bayes.race.lanes import WIDTH
+
 # fastmath is set so that it is not inherited from PyTensor's wrapper.
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "nogil": True}
 
@@ -24,7 +27,8 @@ def source_digest(*folders: Path) -> str:
     return digest.hexdigest()[:16]
 
 
-KERNEL_DIGEST = source_digest(Path(__file__).parent)
+# Code for one width of vectors would misread the arrays that are laid out for another.
+KERNEL_DIGEST = f"{source_digest(Path(__file__).parent)}_{WIDTH}"
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
@@ -36,6 +40,12 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
 def array(dtype: Any, ndim: int) -> Any:
     """The Numba type of a contiguous input array."""
     return numba.types.Array(dtype, ndim, "C", readonly=True)
+
+
+def c_function(signature: Any, function: Callable[..., Any]) -> Any:
+    """Compile a function for C code to call, and keep it on disk."""
+    with cache_entry(f"{function.__qualname__}_{KERNEL_DIGEST}"):
+        return numba.cfunc(signature, cache=True)(function)
 
 
 class EntryPoint:
@@ -50,7 +60,8 @@ class EntryPoint:
     @functools.cached_property
     def _dispatcher(self) -> Any:
         jit = numba.njit([self.arguments], cache=True, no_cfunc_wrapper=True, **_OPTIONS)
-        return jit(self._function)
+        with cache_entry(self._function.__qualname__):
+            return jit(self._function)
 
     def __call__(self, *arguments: Any) -> Any:
         return self._dispatcher(*arguments)

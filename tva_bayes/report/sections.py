@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from tva_bayes.data import check_trials
+from tva_bayes.data.telling import anonymous_notes
 from tva_bayes.model import pooling
 from tva_bayes.model.design import Design
 from tva_bayes.model.parameters import Parameter
@@ -33,7 +34,7 @@ _SHARING = {"location": "by position", "region": "by region"}
 def add_trials(page: Page, trials: xr.Dataset, by: str | Iterable[str] | None = ()) -> None:
     """What was read, what was left out, what looks wrong, and the design. It adds no heading."""
     check = check_trials(trials, by)
-    page.bullets(check.notes)
+    page.bullets(anonymous_notes(trials))
     if check.problems:
         page.caution("Some things in the trials deserve a look", check.problems)
     else:

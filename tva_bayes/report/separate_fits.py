@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 import xarray as xr
 
-from tva_bayes.data import notes
 from tva_bayes.data.output import refuse_existing
+from tva_bayes.data.telling import anonymous_notes
 from tva_bayes.data.values import count, listing
 from tva_bayes.errors import InputError
 from tva_bayes.inference.diagnostics import LARGEST_R_HAT, SMALLEST_ESS
@@ -101,12 +101,12 @@ def _joined(parts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
     kinds = defaultdict(list)
     for part in parts:
         kinds[frozenset(part.data_vars), part.sizes["location"]].append(part)
-    return [
-        xr.concat(alike, "trial", data_vars="minimal", coords="minimal").assign_attrs(
-            notes=json.dumps(list(dict.fromkeys(n for part in alike for n in notes(part))))
-        )
-        for alike in kinds.values()
-    ]
+    studies = []
+    for alike in kinds.values():
+        told = list(dict.fromkeys(note for part in alike for note in anonymous_notes(part)))
+        joined = xr.concat(alike, "trial", data_vars="minimal", coords="minimal")
+        studies.append(joined.assign_attrs(anonymous_notes=json.dumps(told)))
+    return studies
 
 
 def fit_report(fits: Fits, studies: Sequence[xr.Dataset]) -> Page:

@@ -1,0 +1,1 @@
+"""What every other part uses: locks, and the cache of compiled code."""
