@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tva_bayes.data import display_types, exposure_levels
+from tva_bayes.data.dataset import errors_known
 from tva_bayes.model import equations
 from tva_bayes.model.design import Design, Tables
 from tva_bayes.model.draws import batches
@@ -72,7 +73,7 @@ def fit_quality(design: Design, raw: Arrays) -> pd.DataFrame:
     parts = batches(raw, 4 * trials.sizes["trial"])
     predicted = sum(expected_scores(design, part, design.own_tables).sum(axis=0) for part in parts)
     score, errors = trials["reported"].values.sum(axis=1), trials["errors"].values
-    known = np.where((trials["letters"].values != "").any(axis=1), 1.0, np.nan)
+    known = np.where(errors_known(trials), 1.0, np.nan)
     level = np.zeros(len(score))
     for rows in pd.Series(level).groupby(design.frame["subject"]).indices.values():
         level[rows] = exposure_levels(trials["exposure"].values[rows])
