@@ -74,7 +74,7 @@ def test_where_and_by_are_fitted_and_counted(cli, two_people, tmp_path):
     assert cli("fit", tmp_path / "both.csv", *ML, *options, "--out", tmp_path).status == 0
     table = pd.read_csv(tmp_path / "estimates.csv")
     assert table[["subject", "session"]].to_numpy().tolist() == [["s1", "am"], ["s1", "pm"]]
-    assert any("648" in item.text and "s2" in item.text for item in report(tmp_path).select("li"))
+    assert any("left out 648 trials" in item.text for item in report(tmp_path).select("li"))
 
 
 def test_old_results_go_only_when_asked_and_for_valid_input(cli, two_people, tmp_path):

@@ -150,7 +150,7 @@ def test_two_runs_share_a_cold_cache(start, command, undisturbed, tmp_path):
     runs = {name: start(*command, "--out", tmp_path / name, env=environment) for name in "ab"}
     for name, run in runs.items():
         assert (finish(run)[0], (tmp_path / name / "estimates.csv").read_bytes()) == undisturbed
-    assert list((tmp_path / "cache").glob("*.py"))
+    assert list((tmp_path / "cache").rglob("*.py"))
 
 
 @pytest.fixture

@@ -184,6 +184,33 @@ def test_parameters_as_people_and_libtva_write_them(cli, tmp_path, name, expecte
     assert set(pd.read_csv(tmp_path / "trials.csv")).isdisjoint({"Sigma0", "Lapse", "C_err"})
 
 
+@pytest.mark.parametrize(
+    "display, expected",
+    [("2T/4D", "2T4D"), ("TT00DD", "2T2D"), ("T2D4", None), ("6 targets", None), ("12", None)],
+)
+def test_a_design_is_read_rightly_or_refused(display, expected):
+    design = pd.DataFrame({"exposure": [80], "targets": display, "distractors": "NA", "reps": 3})
+    person = {"K": 3, "C": 50, "t0": 10, "alpha": 0.5}
+    if expected:
+        assert (
+            tva.data.display_types(tva.simulate(design, person, seed=0)).tolist() == [expected] * 3
+        )
+    else:
+        with pytest.raises(InputError, match="write a display by position"):
+            tva.simulate(design, person, seed=0)
+
+
+def test_only_final_rows_of_totals_are_no_people(cli, tmp_path):
+    (table := tmp_path / "people.csv").write_text(
+        "subject,ability,K,C (Hz),t0\n1,low,2,30,10\n2,average,3,50,10\nM,,2.5,40,10\nSD,,1,9,0\n"
+    )
+    outcome = cli(
+        "simulate", FAULTS / "design_spaces.csv", "--parameters", table, "--out", tmp_path / "o"
+    )
+    assert "left out the rows M, SD" in outcome.err
+    assert pd.read_csv(tmp_path / "o" / "parameters.csv")["C"].tolist() == [30, 50]
+
+
 def test_libtvas_own_fits_predict_its_own_scores(cli, shared_data, tmp_path):
     (design := tmp_path / "design.csv").write_text("exposure,targets\n200.04,6T\n")
     given = "--parameters", shared_data / "libtva_fits.txt", "--out", tmp_path / "out"

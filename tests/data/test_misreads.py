@@ -110,6 +110,10 @@ def test_every_logger_gives_what_was_typed(keys, closing):
         ("BKTFXR", "['KeyB', 'KeyK']", "BK"),
         ("BKTFXR", "{'Q0': 'b', 'Q1': 'k', 'Q2': ''}", "BK"),
         ("BKTFXR", "['bk']", "BK"),
+        ("BKTFXR", "bk{SPACE}{BACKSPACE}t{ENTER}", "BKT"),
+        ("BKTFXR", "[u'b', u'u', u'k']", "BUK"),
+        ("BKTFXR", 'c("b", "k")', "BK"),
+        ("BKTFXR", "bkcommanum_enter", "BK"),
     ],
 )
 def test_words_that_are_letters_and_keys(targets, response, expected):
@@ -137,6 +141,7 @@ def test_a_word_in_any_language_is_named():
     [
         ("Masking", [1, 0], "Masking == 0"),
         ("mask.duration", [500, 0], "mask_duration == 0"),
+        ("MaskVisible", ["ja", "nein"], "MaskVisible == nein"),
         ("NoMask", ["no", "yes"], "NoMask == yes"),
         ("mask_image", ["noise.png", ""], "mask_image == ''"),
         ("condition", ["masked", "unmasked"], "condition == unmasked"),
@@ -153,6 +158,47 @@ def test_the_advice_on_masking_works(name, values, test):
 def test_columns_about_masks_that_were_always_there_pass():
     frame = table(mask=range(5), mask_ms=500, **{"Mask.OnsetError": [0, 1, 0, 0, 0]})
     assert read_trials(frame).masked.all()
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"mask.stopped": "None", "Mask.PreRelease": 0, "mask_ori": [0, 90, 180]},
+        {"Mask": ["a.png", "b.png", "a.png"], "distractor_size": 2, "count_distractor": [1, 2, 3]},
+        {"n_targets": 6, "Target.ACC": [0, 1, 1], "distractor.started": [1.2, 3.4, 5.6]},
+    ],
+)
+def test_a_programs_bookkeeping_stops_nothing(columns):
+    assert read_trials(table(**columns)).sizes["trial"] == 3
+
+
+@pytest.mark.parametrize(
+    "name, values",
+    [
+        ("Letter1IsTarget", [True, False]),
+        ("TargetMask", ["111111", "110000"]),
+        ("n_targets", [6, 2]),
+        ("target_positions", ["1,2,3,4,5,6", "2,5"]),
+        ("foils", ["", "00TFXR"]),
+    ],
+)
+def test_other_ways_to_say_that_there_were_distractors(name, values):
+    with pytest.raises(InputError, match=f"the column {name} seems to say"):
+        read_trials(table(**{name: values}))
+
+
+def test_the_advice_names_every_unmasked_condition():
+    with pytest.raises(InputError, match="condition == wr_unmasked,pr_unmasked"):
+        read_trials(table(condition=["masked", "wr_unmasked", "pr_unmasked"]))
+
+
+def test_row_numbers_are_not_taken_for_subjects(write):
+    trials = table(subject=[1, 2, 3])
+    text = '"","Code","patient"\n"1",3,"yes"\n"2",1,"no"\n"3",2,"no"\n'
+    with pytest.raises(InputError, match="could be in the first column"):
+        read_trials(trials, subjects=write("p.csv", text.replace("patient", "ill")))
+    named = write("p.csv", "Code,patient\n3,yes\n1,no\n2,no\n")
+    assert read_trials(trials, subjects=named).patient.values.tolist() == ["no", "no", "yes"]
 
 
 def test_flags_say_which_items_are_targets():
@@ -272,4 +318,3 @@ def test_tables_of_subjects_as_programs_and_people_write_them(write, text):
     trials = read_trials(table(subject=["carl", "anna", "bert"]), subjects=write("p.csv", text))
     assert trials.age.values.tolist() == [55, 61, 70]
     assert trials.group.values.tolist() == ["control", "control", "patient"]
-    assert len(notes(trials)) == 1

@@ -46,7 +46,7 @@ def set_cell(column, row, value):
             ["--formula=C ~ group * visit"],
             r"edited.csv, line 9: subject s1 has group 'patient' here, but 'control'",
         ),
-        (set_cell("group", 7, "Control"), ["--by=group"], "line 9: subject s1 has group"),
+        (set_cell("group", 7, "patient"), ["--by=group"], "line 9: subject s1 has group"),
         (None, ["--method=ml"], "no maximum-likelihood method"),
         (None, ["--patient=s9"], "no subject 's9'"),
         (None, ["--controls=group=control"], "goes with --patient"),

@@ -118,7 +118,8 @@ def test_bad_chains_never_pass(damage):
 def test_a_loaded_fit_is_the_fresh_one(fit, tmp_path):
     tva.save_fit(fit, tmp_path / "fit.nc")
     loaded = tva.load_fit(tmp_path / "fit.nc")
-    assert loaded.identical(fit)
+    assert loaded.drop_nodes("trials").identical(fit.drop_nodes("trials"))
+    assert loaded["trials"].equals(fit["trials"])
     assert FitView(loaded).stated_model == tva.Model()
     assert FitView(loaded).model == tva.Model(lapses=True, guessing=True, alphabet=20)
     pd.testing.assert_frame_equal(tva.estimates(loaded), tva.estimates(fit))

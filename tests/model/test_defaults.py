@@ -85,7 +85,7 @@ def test_guessing_that_cannot_be_modelled_is_left_out_with_a_note(trials, change
 
 
 def test_guessing_that_is_asked_for_is_not_dropped_in_silence(trials):
-    with pytest.raises(tva.InputError, match="indicator columns"):
+    with pytest.raises(tva.InputError, match="column E"):
         observe(Design(tva.Model(guessing=True), without_letters(trials)))
 
 

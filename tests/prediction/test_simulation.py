@@ -119,7 +119,7 @@ def test_parameters_that_did_not_converge_are_announced():
         ({"K": 0.5}, None, "K cannot be 0.5"),
         ({"m": [0.5, 0.2]}, None, "sum to 1"),
         ({"m": [0.5, 0.5]}, None, "mean of m is 1.50"),
-        ({"w": [1, 2]}, None, "need a value for w3"),
+        ({"w": [1, 2]}, None, "2 values of w for 6 positions"),
         ({"laterality": 0.3}, None, "names the regions"),
         ({"laterality": 0.3, "w": [1] * 6}, SIDES, "weights make it 0.50"),
         ({"guess": 1}, tva.Model(alphabet=2), "alphabet"),

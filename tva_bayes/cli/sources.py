@@ -10,6 +10,7 @@ from tva_bayes.cli.reading import (
     reading_options,
     refuse_reading_options,
 )
+from tva_bayes.cli.terminal import say
 from tva_bayes.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -50,8 +51,9 @@ def design_from_options(args: argparse.Namespace) -> "xr.Dataset":
 
 def _design_table(args: argparse.Namespace) -> "TextTable | None":
     """None if the files hold trials, or anything else that the reader of trials should judge."""
+    from tva_bayes.data.header import standard_role
     from tva_bayes.data.names import match_column
-    from tva_bayes.data.tables import read_text_table
+    from tva_bayes.data.tables import RaggedRowError, read_text_table
     from tva_bayes.prediction.design_tables import is_design, is_design_title
 
     path, columns = Path(args.files[0]), reading_options(args)["columns"]
@@ -59,6 +61,12 @@ def _design_table(args: argparse.Namespace) -> "TextTable | None":
         return None
     try:
         table = read_text_table(path, args.encoding, is_design_title)
+    except RaggedRowError as error:
+        if {"exposure", "targets"} <= set(roles := list(map(standard_role, error.header))) and (
+            "response" not in (*roles, *columns)
+        ):
+            raise
+        return None
     except InputError:
         return None
     titles = {match_column(title, table.cells.columns): role for role, title in columns.items()}
@@ -82,8 +90,11 @@ def refuse_unused_options(args: argparse.Namespace, people: "pd.DataFrame", mode
 
 def read_parameters(args: argparse.Namespace) -> "pd.DataFrame":
     from tva_bayes.data.tables import read_text_table
+    from tva_bayes.prediction.given import describes_person
     from tva_bayes.prediction.parameter_tables import is_parameter_title, parameters_from_table
 
-    return parameters_from_table(
-        read_text_table(args.parameters, args.encoding, is_parameter_title)
-    )
+    table = read_text_table(args.parameters, args.encoding, is_parameter_title)
+    people = parameters_from_table(table)
+    if others := [name for name in people.columns if describes_person(name) and name != "subject"]:
+        say(f"These columns are no parameters, and describe the people: {', '.join(others)}.")
+    return people

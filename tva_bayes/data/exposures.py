@@ -10,11 +10,11 @@ from tva_bayes.errors import InputError, unknown
 
 _MS_PER_UNIT = {"ms": 1.0, "s": 1000.0, "us": 0.001}
 UNITS = (*_MS_PER_UNIT, "frames")
-# No screen shows a display for less, and no experiment shows all of them for more.
-_SHORTEST_PLAUSIBLE_MS, _LONGEST_PLAUSIBLE_MS = 4, 4000
+# No screen shows a display for less, and no experiment shows one for more.
+_SHORTEST_PLAUSIBLE_MS, _LONGEST_PLAUSIBLE_MS = 4, 15_000
 _MOST_FRAMES = 40
-# Nobody averages a masked letter in 10 ms, counting from the display's onset.
-_FASTEST_MS_PER_LETTER, _ENOUGH_TRIALS = 10, 20
+# Nobody averages a masked letter in 9 ms, counting from the display's onset.
+_FASTEST_MS_PER_LETTER, _ENOUGH_TRIALS = 9, 10
 _USE = {
     "seconds": "--exposure-unit s",
     "microseconds": "--exposure-unit us",
@@ -53,27 +53,6 @@ def read_exposures(cells: pd.Series, unit: str | None, places: Places) -> Floats
 def refuse_other_units(rows: pd.DataFrame, exposure: Floats, score: Floats, title: str) -> None:
     """For when no unit is given. `score` is NaN without a mask, and `title` names the column."""
     places, cells = Places.of(rows), rows["exposure"]
-    table = pd.DataFrame({"exposure": exposure, "score": score, "whole": exposure % 1 == 0})
-    own = table.groupby([rows["@source"], rows["subject"]])
-    shortest, longest, mean = (own["exposure"].transform(how) for how in ("min", "max", "mean"))
-    too_quick = own["score"].transform("mean") * _FASTEST_MS_PER_LETTER > mean
-    too_quick &= own["score"].transform("count") >= _ENOUGH_TRIALS
-    could_be_frames = own["whole"].transform("all") & (shortest > 0) & (longest <= _MOST_FRAMES)
-    signs = {
-        "frames": could_be_frames & ((shortest < _SHORTEST_PLAUSIBLE_MS) | too_quick),
-        "seconds": longest.between(0, _SHORTEST_PLAUSIBLE_MS, inclusive="neither")
-        | ((exposure > 0) & (exposure < 1)),
-        "microseconds": shortest > _LONGEST_PLAUSIBLE_MS,
-    }
-    if re.search("frame|flip", title, re.IGNORECASE) and "ms" not in title.lower():
-        signs["frames"] |= own["whole"].transform("all")
-    for unit, sign in signs.items():
-        if sign.any():
-            places.refuse(
-                sign,
-                f"the exposure {cells[sign].iloc[0]} looks like {unit}. If all are, use "
-                f"{_USE[unit]}; if they really are milliseconds, --exposure-unit ms.",
-            )
     places.refuse(
         cells.str.fullmatch("[1-5][.,][0-9]{3}"),
         lambda row: (
@@ -81,3 +60,30 @@ def refuse_other_units(rows: pd.DataFrame, exposure: Floats, score: Floats, titl
             "confirm the decimals with --exposure-unit ms."
         ),
     )
+    table = pd.DataFrame({"exposure": exposure, "score": score, "whole": exposure % 1 == 0})
+    own = table.groupby([rows["@source"], rows["subject"]])
+    shortest, longest = (own["exposure"].transform(how) for how in ("min", "max"))
+    is_whole = own["whole"].transform("all") & (shortest > 0)
+    alike = table.groupby([rows["@source"], "exposure"])["score"]
+    least_score = alike.transform("mean") - 2 * alike.transform("sem")
+    too_quick = least_score * _FASTEST_MS_PER_LETTER > exposure
+    too_quick &= alike.transform("count") >= _ENOUGH_TRIALS
+    too_short = (shortest < _SHORTEST_PLAUSIBLE_MS) & (
+        own["exposure"].transform("median") <= _MOST_FRAMES
+    )
+    signs = {
+        "frames": is_whole & (too_short | too_quick),
+        "seconds": longest.between(0, _SHORTEST_PLAUSIBLE_MS, inclusive="neither")
+        | ((exposure > 0) & (exposure < 1)),
+        "microseconds": (shortest > 1000 * _SHORTEST_PLAUSIBLE_MS)
+        & (longest > _LONGEST_PLAUSIBLE_MS),
+    }
+    if re.search("frame|flip", title, re.IGNORECASE) and "ms" not in title.lower():
+        signs["frames"] |= is_whole
+    for unit, sign in signs.items():
+        if sign.any():
+            places.refuse(
+                sign,
+                f"the exposure {cells[sign].iloc[0]} looks like {unit}. If all are, use "
+                f"{_USE[unit]}; if they really are milliseconds, --exposure-unit ms.",
+            )

@@ -9,10 +9,11 @@ from tva_bayes.data.values import UNSAVED_FORMULA
 _WITHOUT_PUNCTUATION = str.maketrans("", "", NOT_LETTERS)
 _BACKSPACE = re.compile(r"(key\.)?back_?space|bksp|\x08", re.IGNORECASE)
 _CHARACTER_KEY = re.compile(r"(?i:num(?:pad)?_?|kp_?|digit)([0-9])|Key([A-Z])")
+_PRINTING_KEYS = r"space(?:bar)?|minus|comma|period|semicolon|slash|apostrophe|(?:num_)?subtract"
+_PRINTING_KEY = re.compile(rf"(key\.)?({_PRINTING_KEYS})", re.IGNORECASE)
 _SILENT_KEY = re.compile(
-    r"(key\.)?(space(bar)?|return|((num(pad)?|kp)_?)?enter|caps_?lock|num_?lock|tab|esc(ape)?"
-    r"|(l|r|left_?|right_?)?(shift|ctrl|control|alt|command|meta|option)(_?(l|r|left|right))?"
-    r"|minus|comma|period|semicolon|slash|apostrophe|(num_)?subtract)",
+    r"(key\.)?(return|((num(pad)?|kp)_?)?enter|caps_?lock|num_?lock|tab|esc(ape)?"
+    r"|(l|r|left_?|right_?)?(shift|ctrl|control|alt|command|meta|option)(_?(l|r|left|right))?)",
     re.IGNORECASE,
 )
 # What these do to the letters depends on the program.
@@ -22,7 +23,9 @@ _EDITING_KEY = re.compile(
 )
 # Joining a list of keys leaves their names in the middle of the letters.
 _NAME_IN_A_WORD = re.compile(
-    r"(backspace|return|enter|space(?:bar)?|escape|capslock|[lr]?shift|delete|\x08)", re.IGNORECASE
+    rf"(backspace|return|(?:num_)?enter|{_PRINTING_KEYS}|escape|capslock|[lr]?shift|[lr]ctrl|delete"
+    r"|arrow(?:left|right|up|down)|num_[0-9]|\x08)",
+    re.IGNORECASE,
 )
 _PIECE = re.compile(r"""\{[^{}]+\}|[^][(){}\s,;|'"+/]+""")
 _SHORTEST_SURE_NAME = 5  # A shorter word among others may be letters that someone reported.
@@ -46,6 +49,8 @@ def typed_letters(cell: str) -> str:
     if re.match(r"""\{\s*["'].*["']\s*:""", cell):
         return _answer(cell)
 
+    # Python 2 wrote [u'b', u'k'], and R writes c("b", "k") or character(0).
+    cell = re.sub(r"""(?<![\w'"])u(?=['"])|^c(?=\(["'])|^character\(0\)$""", "", cell)
     pieces = _PIECE.findall(cell)
     is_list = cell.startswith(("[", "(")) and len(pieces) > 1
     letters = ""
@@ -64,7 +69,7 @@ def typed_letters(cell: str) -> str:
 
 
 def _is_key(word: str) -> bool:
-    kinds = _BACKSPACE, _CHARACTER_KEY, _SILENT_KEY, _EDITING_KEY
+    kinds = _BACKSPACE, _CHARACTER_KEY, _PRINTING_KEY, _SILENT_KEY, _EDITING_KEY
     return any(kind.fullmatch(word) for kind in kinds)
 
 
@@ -75,6 +80,8 @@ def _press(letters: str, key: str) -> str:
         return letters + (found[1] or found[2])
     if len(key) == 1:
         return letters + key
+    if _PRINTING_KEY.fullmatch(key):  # It is no letter, but a backspace can delete it.
+        return f"{letters} "
     if _SILENT_KEY.fullmatch(key):
         return letters
     raise NoReportError(f"holds {key[:20]!r}, whose effect on the letters is not known")
@@ -88,5 +95,5 @@ def _answer(cell: str) -> str:
         raise NoReportError("holds more than the reported letters") from None
     answers = ["" if value is None else str(value).strip() for value in values]
     if len(answers) > 1 and any(len(answer) > 1 for answer in answers):
-        raise NoReportError("holds several answers, and only one can be the report")
+        raise NoReportError("holds several answers. Put the report in a column of its own")
     return "".join(map(typed_letters, answers))

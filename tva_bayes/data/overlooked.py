@@ -1,90 +1,121 @@
 """Columns that seem to say how trials were masked, or which items were targets, but were not named.
 
-To ignore one would change the results, and to guess its meaning could. So reading stops.
+To ignore one would change the results, and to guess its meaning could. So reading stops. Programs
+log much else about masks and distractors, so every word of a column's name must fit.
 """
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from tva_bayes.data.names import RESERVED
+from tva_bayes.data.symbols import compact
 from tva_bayes.data.values import MISSING, Places, flag_word, labels, numbers
 
-_WITHOUT_MASK = r"un-?masked|no[ _-]?mask|non[ _-]?masked|without[ _-]?mask|umaskeret|unmaskiert"
-# E-Prime and PsychoPy log these for every object, the mask among them.
-_BOOKKEEPING = r"error|delay|_acc|_rt|resp|onset|offset|isi|soa|gap|index|nr$|num|_id$"
-_PLAIN_MASK = r"(is|has|use|show|with)?_?mask(e|ed|ing|iert)?_?(on|present|type|cond(ition)?)?"
-_TARGET_FLAG = re.compile(
-    r"is_?(target|distract[eo]r)|target_?(flag|status)|(item|stim(ulus)?|letter)_?(role|status)",
-    re.IGNORECASE,
+_MASK = r"mask(?:s|e|ed|ing|iert|ierung)?"
+_WITHOUT_MASK = rf"(?:un|no|non|not|without|ohne|uden)[ _-]?{_MASK}|umaskeret"
+_ABOUT_MASKING = (
+    "is|has|use|show|shown|with|no|un|post|backward|pattern|on|present|visible|type|flag|trial"
+    "|cond|condition|dur|duration|time|ms|s|sec|frames|image|img|file|stim|opacity"
 )
-_OFF = (*MISSING, "false", "off", "absent", "blank")
+_DISTRACTOR = r"distra[ck]t[eo]r(?:s|en)?|foils?|nontargets?"
+_ITEM = "is|flag|flags|mask|status|role|l|letters?|items?|stim|stimulus|text|string|display"
+_NUMBER = "n|num|nr|number|of"
+_OFF = (*MISSING, "false", "off", "absent", "blank", "nein", "ohne", "nej")
 
 
-def _covariates(rows: pd.DataFrame, named: set[str]) -> list[str]:
-    own = [name for name in rows.columns if name not in RESERVED and not name.startswith("@")]
-    return [name for name in own if name.casefold() not in named]
+def _is_named(name: str, subject: str, others: str) -> bool:
+    """Whether a name is made of a `subject` and some `others`, as MaskDuration is."""
+    letters = re.sub(r"[\W\d_]", "", name).lower()
+    return bool(re.fullmatch(f"(?:{others})*(?:{subject})(?:{others})*", letters[:60]))
+
+
+def _columns(
+    rows: pd.DataFrame, unknown: str, named: set[str]
+) -> Iterator[tuple[pd.DataFrame, str]]:
+    """Each covariate of each kind of file that lacks a role. `named` ones have another role."""
+    for _, own in rows[rows[unknown] != ""].groupby("@header"):
+        for name in own.columns:
+            is_covariate = name not in RESERVED and not name.startswith("@")
+            if name == "condition" or (is_covariate and name.casefold() not in named):
+                yield own, name
 
 
 def _is_off(cells: pd.Series) -> pd.Series:
     words = cells.str.lower()
-    is_word = words.isin(_OFF) | words.str.contains("blank|empty")
+    is_word = (
+        words.isin(_OFF) | words.str.contains("blank|empty") | words.str.fullmatch("[][0_, -]*")
+    )
     return pd.Series(is_word | (numbers(cells) == 0) | (cells.map(flag_word) == "false"))
 
 
-def _unmasked_value(name: str, values: pd.Series) -> str | None:
-    """Which of a column's distinct values seems to mean that no mask followed."""
+def _unmasked_values(name: str, values: pd.Series) -> list[str] | None:
+    """Those that seem to mean no mask: empty if it is unclear which, and None if none does."""
     if len(said := values[values.str.lower().str.contains(_WITHOUT_MASK)]):
-        return str(said.iloc[0])
-    if "mask" not in name.lower() or re.search(_BOOKKEEPING, name.lower()):
+        return said.tolist()
+    is_plain = _is_named(name, _MASK, "is|has|post|no|un|cond|condition")
+    if not _is_named(name, _MASK, _ABOUT_MASKING + "|started" * (len(values) > 1)):
         return None
     is_off = _is_off(values)
     if re.search(_WITHOUT_MASK, name.lower()):
-        return next(iter(values[~is_off]), None)
-    patterns = numbers(values[~is_off])
-    if (values == "").all() or (len(patterns) > 2 and (patterns < 10).any()):
-        return None  # The column is unused, or numbers the masks from 0.
+        return values[~is_off].tolist() or None
+    counts_masks = len(values) > 3 and set(numbers(values)) == set(range(len(values)))
+    if values.str.lower().isin(MISSING).all() or counts_masks:
+        return None
     if is_off.any():
-        return str(values[is_off].iloc[0])
-    is_coded = len(values) == 2 and re.fullmatch(_PLAIN_MASK, name.lower())
-    return "VALUE" if is_coded else None
+        return values[is_off].tolist()
+    return [] if is_plain and len(values) == 2 and not values.str.contains(r"\.\D").any() else None
 
 
 def refuse_overlooked_masking(rows: pd.DataFrame, named: set[str]) -> None:
-    """`named` has the columns that were given another role, in lower case."""
-    for _, own in rows[rows["@masking_unknown"] != ""].groupby("@header"):
-        for name in ("condition", *_covariates(own, named)):
-            cells = labels(own[name])
-            value = _unmasked_value(name, pd.Series(cells.unique(), dtype="str"))
-            if value is not None:
-                shown = value or "''"
-                Places.of(own).refuse(
-                    np.arange(len(own)) == (cells == value).argmax(),
-                    f"the column {name} seems to say which trials had no mask. If so, give "
-                    f'--unmasked "{name} == {shown}". If all had one, give --column masked=none.',
-                )
+    for own, name in _columns(rows, "@masking_unknown", named):
+        cells = labels(own[name])
+        values = pd.Series(cells.unique(), dtype="str")
+        if (found := _unmasked_values(name, values)) is not None:
+            which = ",".join(value or "''" for value in found or values[:1])
+            Places.of(own).refuse(
+                np.arange(len(own)) == cells.isin(found).argmax(),
+                f"the column {name} seems to say which trials had no mask. If so, name its values, "
+                f'as in --unmasked "{name} == {which}". If all had one, give --column masked=none.',
+            )
+
+
+def _tells_of_fewer_targets(name: str, cells: pd.Series, targets: pd.Series) -> bool:
+    """Whether a column flags, counts or places fewer targets than the displays seem to have."""
+    if not _is_named(name, "targets?", f"{_ITEM}|{_NUMBER}|pos|positions?|locs?|locations?"):
+        return False
+    shown = compact(targets).str.count("[^0_-]").to_numpy()
+    if re.search("pos|loc", name.lower()):
+        return not re.search(r"\d$", name) and bool(
+            (cells.str.count(r"\d+") < shown).any() and cells.str.contains(r"\d\D+\d").any()
+        )
+    if cells.str.fullmatch("[01]{3,}").all():
+        return bool((cells.str.count("1") < shown).any())
+    if _is_named(name, "targets?", _NUMBER) and not re.search(r"\d", name):
+        return bool((numbers(cells) < shown).any())
+    return set(cells.map(flag_word)) - {""} == {"true", "false"} and bool((shown > 1).all())
 
 
 def refuse_overlooked_distractors(rows: pd.DataFrame, named: set[str]) -> None:
-    for _, own in rows[rows["@distractors_unknown"] != ""].groupby("@header"):
-        for name in _covariates(own, named):
-            values = pd.Series(labels(own[name]).unique(), dtype="str")
-            is_off = _is_off(values) | values.str.fullmatch(r"[][0_, -]*")
-            if _TARGET_FLAG.match(name) and len(values) > 1:
-                advice = (
-                    "which items were targets. If so, name such columns, as in --column "
-                    "is_target=IsTarget1..IsTarget6"
-                )
-            elif "distract" in name.lower() and not is_off.all():
-                if len(values) == 1 and np.isnan(numbers(values)).all() and len(own) > 1:
-                    continue  # A setting, such as their colour.
-                role = f"distractors={name}"
-                advice = f"that there were distractors. If it holds them, use --column {role}"
-            else:
-                continue
-            Places.of(own).refuse(
-                np.arange(len(own)) == 0,
-                f"the column {name} seems to say {advice}. If every item was a target, give "
-                "--column distractors=none.",
+    for own, name in _columns(rows, "@distractors_unknown", named):
+        if (
+            _is_named(name, _DISTRACTOR, f"{_ITEM}|{_NUMBER}")
+            and not _is_off(labels(own[name])).all()
+        ):
+            advice = (
+                f"that there were distractors. If it holds them, use --column distractors={name}"
             )
+        elif _tells_of_fewer_targets(name, labels(own[name]), own["targets"]):
+            advice = (
+                "that only some items were targets. Name the columns that flag those, as in "
+                "--column is_target=IsTarget1..IsTarget6"
+            )
+        else:
+            continue
+        Places.of(own).refuse(
+            np.arange(len(own)) == 0,
+            f"the column {name} seems to say {advice}. If every item was a target, give "
+            "--column distractors=none.",
+        )

@@ -124,6 +124,7 @@ def read_trials(
         rows = _with_targets(
             from_letter_columns(from_indicators(rows, told), positions, told), told
         )
+        _refuse_overlooked(rows, columns, selection)
         trials = _parse(rows, timing, screen or {}, collector)
         summary = _summary(trials, rows)
         # As in xarray, `encoding` says where the data came from, and is never saved with them.
@@ -137,7 +138,7 @@ def read_trials(
 def _chosen_rows(
     collector: Collector, columns: Columns, patterns: list[NamePattern], selection: Selection
 ) -> pd.DataFrame:
-    """The rows that the user wants, once it is clear whose they are and what their columns mean."""
+    """The rows that the user wants, once it is clear whose they are."""
     rows = collector.frame()
     rows["masked"] = map_distinct(rows["masked"], flag_word)
     rows = rows[choose_rows(rows, selection, columns, collector.notes)].reset_index(drop=True)
@@ -145,16 +146,19 @@ def _chosen_rows(
     refuse_pooled_people(rows)
     names = [name for pattern in patterns for name in pattern.names]
     refuse_double_claims(rows, collector.sources, names, collector.notes)
+    return rows
 
+
+def _refuse_overlooked(rows: pd.DataFrame, columns: Columns, selection: Selection) -> None:
     denied = {role for role, name in columns.items() if is_denial(role, name)}
-    ignored = {safe_name(name).casefold() for given in columns.values() for name in expand(given)}
+    given = (expand(names) for role, names in columns.items() if role != "condition")
+    ignored = {safe_name(name).casefold() for names in given for name in names}
     if selection.subjects is not None:
         ignored |= set(selection.subjects.columns.str.casefold())
     if not (selection.unmasked or "masked" in denied):
         overlooked.refuse_overlooked_masking(rows, ignored)
     if not denied & {"distractors", "is_target"}:
         overlooked.refuse_overlooked_distractors(rows, ignored)
-    return rows
 
 
 def _with_targets(rows: pd.DataFrame, told: Notes) -> pd.DataFrame:

@@ -14,7 +14,7 @@ _FOR_NOTHING = ("NONE", "NULL", "NAN", "NA", "UNDEFINED", "NOTHING", "EMPTY", "B
 # Such a trial may have had no report, or may never have been run.
 _STATUS = (
     "TIME(D)?OUT|TOO(SLOW|LATE)|MISS(ED|ING)?|SKIP(PED)?|ABORT(ED)?|CANCEL(L?ED)?|ERROR|INVALID"
-    "|NORESP|NOANSWER|PASS|TRUE|FALSE|(IN)?CORRECT"
+    "|NORESP|NOANSWER|PASS|TRUE|FALSE|(IN)?CORRECT|LEFT|RIGHT|DOWN|HOME"
 )
 _FEWEST_RECURRENCES = 3
 
@@ -88,7 +88,11 @@ def _means_nothing(cells: pd.Series, response: pd.Series, letters: Texts, places
         return wordlike
     unseen = wordlike & ~_is_shown(response, letters, wordlike)
     certain = cells.isin(["None", "NaN", "N/A", "n/a", "#N/A", "<NA>"]).to_numpy()
-    nothing = certain | (unseen & (response != "NA").to_numpy())
+    # A word that stands for nothing on one trial of a file does so on all.
+    is_marker = (
+        pd.Series(unseen).groupby([places.file, cells.to_numpy()]).transform("any").to_numpy()
+    )
+    nothing = certain | (wordlike & is_marker & (response != "NA").to_numpy())
     # NA is two letters, unless a file has no other empty response and keeps giving NA for
     # displays without them: R writes missing values so.
     is_na = (cells == "NA").to_numpy()

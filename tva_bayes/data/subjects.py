@@ -66,7 +66,9 @@ def read_subject_table(
     cells = table.cells
     if cells.shape[1] < 2:
         raise InputError(f"{table.name} needs a column of subjects, and at least one other.")
-    named = (key, "subject", *filter(names_subjects, cells.columns))
+    # A column such as patient may hold yes and no instead.
+    alike = [t for t in cells.columns if names_subjects(t) and cells[t][cells[t] != ""].is_unique]
+    named = (key, "subject", *alike)
     found = (match_column(column, cells.columns) for column in named if isinstance(column, str))
     subjects = cells.pop(next(filter(None, found), cells.columns[0]))
     for subject in subjects[subjects.duplicated() & (subjects != "")]:

@@ -3,6 +3,7 @@
 import itertools
 import re
 import statistics
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -14,10 +15,18 @@ from tva_bayes.data.cells import Row, Sheet, open_sheets
 from tva_bayes.data.layout import COMMENT_MARKS, is_summary
 from tva_bayes.data.output import PROTECTED_FORMULA
 from tva_bayes.data.sources import PathName
-from tva_bayes.data.values import NOT_GIVEN, Places, labels, numbers
+from tva_bayes.data.values import NOT_GIVEN, Places, labels, listing, numbers
 from tva_bayes.errors import InputError
 
 _ROW_NUMBERS = re.compile(r"|Unnamed: 0|X|\.\.\.1|index")  # What R and pandas call that column.
+_FRAME = "The table"
+_STATISTIC = re.compile(r"M|SD|SEM?|[Nn]|[Mm]in(imum)?|[Mm]ax(imum)?").fullmatch
+
+
+class RaggedRowError(InputError):
+    def __init__(self, message: str, header: list[str]) -> None:
+        super().__init__(message)
+        self.header = header
 
 
 class TextTable(NamedTuple):
@@ -27,7 +36,9 @@ class TextTable(NamedTuple):
 
     @property
     def places(self) -> Places:
-        return Places(np.full(len(self.cells), self.name), self.cells.index.to_numpy())
+        return Places(
+            np.full(len(self.cells), self.name.removesuffix(_FRAME)), self.cells.index.to_numpy()
+        )
 
 
 def read_text_table(
@@ -35,26 +46,27 @@ def read_text_table(
 ) -> TextTable:
     """The header is the first row with a name that `is_known`, or else the first full row.
 
-    Titles, comments, repeated headers, totals at the end and row numbers are left out.
+    Titles, comments, repeated headers and row numbers are left out.
     """
     if isinstance(source, pd.DataFrame):
         frame = source.reset_index(drop=source.index.name is None)
         cells = zip(*(labels(column) for _, column in frame.items()), strict=True)
-        name, rows = "The table", list(enumerate([list(map(str, frame)), *map(list, cells)]))
+        name, rows = _FRAME, list(enumerate([list(map(str, frame)), *map(list, cells)]))
     else:
         name, rows = Path(source).name, _from_header(Path(source), encoding, is_known)
     if not rows:
         raise InputError(f"{name} needs a header, and at least two columns.")
     (_, header), *rows = rows
     rows = [(n, row) for n, row in rows if row != header and not _is_comment(row, len(header))]
-    rows = list(itertools.takewhile(lambda row: not _is_total(row, rows), rows))
     if not rows:
         raise InputError(f"{name} needs a header and at least one row.")
     if all(len(row) == len(header) + 1 and row[0].isdecimal() and row[-1] for _, row in rows):
         header = ["", *header]  # R's write.table gives the row numbers no heading.
     for line, row in rows:
         if any(row[len(header) :]):
-            raise InputError(f"{name}, line {line}: the row has more cells than the header.")
+            raise RaggedRowError(
+                f"{name}, line {line}: the row has more cells than the header.", header
+            )
     for title in header:
         if title and header.count(title) > 1:
             raise InputError(f"{name}: two columns are named {title!r}.")
@@ -62,9 +74,7 @@ def read_text_table(
     titles = [title or f"column{number}" for number, title in enumerate(header, 1)]
     table = pd.DataFrame(filled, [line for line, _ in rows], titles, dtype="str")
     if _ROW_NUMBERS.fullmatch(header[0]) and table.iloc[:, 0].str.isdecimal().all():
-        second = table.iloc[:, min(1, len(header) - 1)]
-        has_names = second.is_unique and len(table) > 2 and np.isnan(numbers(second)).all()
-        table = table.iloc[:, 1:] if has_names or any(map(is_known, header[1:])) else table
+        table = table.iloc[:, 1:] if _has_row_numbers(name, table, is_known) else table
     unused = [t for t in table if t not in header and (table[t] == "").all()]
     return TextTable(name, table.drop(columns=unused).replace(PROTECTED_FORMULA, r"\1", regex=True))
 
@@ -96,10 +106,29 @@ def _is_comment(row: list[str], width: int) -> bool:
     return row[0].startswith(COMMENT_MARKS) and not is_full and row[0] != "#"
 
 
-def _is_total(row: Row, rows: list[Row]) -> bool:
-    """Totals, means and SDs come last, a few rows at most."""
-    first = next((cell for cell in row[1] if cell and not cell.isdecimal()), "")
-    return bool(is_summary(first)) and row in rows[1:][-6:]
+def _has_row_numbers(name: str, table: pd.DataFrame, is_known: Callable[[str], object]) -> bool:
+    """Whether the numbers in a first column without a name count rows, or else name the people."""
+    if any(map(is_known, table.columns[1:])):
+        return True
+    second = table.iloc[:, min(1, table.shape[1] - 1)]
+    if not second.is_unique or len(table) < 3:
+        return False
+    if not np.isnan(numbers(second)).all():
+        raise InputError(
+            f"{name}: the subjects could be in the first column, which has no name, or in "
+            f"{second.name}. Name the right one subject."
+        )
+    return True
+
+
+def without_totals(table: TextTable, column: str) -> TextTable:
+    """Leave out the last rows, if their `column` calls them totals, means and SDs."""
+    names = table.cells[column].str.replace(r" *\(.*\)$", "", regex=True).tolist()
+    last = list(itertools.takewhile(lambda n: is_summary(n) or _STATISTIC(n), reversed(names)))
+    if len(last) == len(names) or not (any(map(is_summary, last)) or {"M", "SD"} <= set(last)):
+        return table
+    warnings.warn(f"{table.name}: left out the rows {listing(reversed(last))}.", stacklevel=2)
+    return table._replace(cells=table.cells[: -len(last)])
 
 
 def as_numbers(table: TextTable, column: str) -> "pd.Series[float]":

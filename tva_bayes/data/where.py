@@ -27,8 +27,6 @@ class Choice:
     column: str
     keeps: Flags
     without_number: int = 0
-    names_someone: bool = False
-    """Whether one of its values belongs to a single subject, as a name or a birth date does."""
 
 
 def column_in(text: str) -> str:
@@ -56,9 +54,7 @@ def choose(text: str, rows: pd.DataFrame) -> Choice:
             raise InputError(f"The condition {text!r} compares numbers, and {culprit} is not one.")
         return Choice(text, column, _ORDERINGS[sign](values, bound), int(np.isnan(values).sum()))
     listed = is_among(cells, split_values(value), column)
-    owners = rows["subject"][listed].groupby(cells[listed]).nunique()
-    keeps = listed if sign in ("=", "==") else ~listed
-    return Choice(text, column, keeps, names_someone=bool((owners == 1).any()))
+    return Choice(text, column, listed if sign in ("=", "==") else ~listed)
 
 
 def split_values(text: str) -> list[str]:
@@ -106,8 +102,8 @@ def kept_rows(choices: Iterable[Choice], rows: pd.DataFrame, notes: Notes) -> Fl
         if gone:
             effect += f", including all of {count(len(gone), 'subject')}"
         names = f" ({listing(gone)})" if gone else ""
-        is_private = choice.names_someone and rows["subject"].nunique() > 1
-        anonymous = f"A condition on {choice.column}" if is_private else condition
+        # Its values may be the names or birth dates of those who are left out.
+        anonymous = f"A condition on {choice.column}" if gone else condition
         notes.add(f"{condition} {effect}{names}.", anonymous=f"{anonymous} {effect}.")
         if choice.without_number:
             notes.add(

@@ -11,19 +11,23 @@ import xarray as xr
 
 from tva_bayes.data import MAX_ITEMS, read_trials
 from tva_bayes.data.header import standard_role
+from tva_bayes.data.layout import is_summary
 from tva_bayes.data.symbols import MAX_LOCATIONS, compact
 from tva_bayes.data.tables import TextTable, read_text_table
-from tva_bayes.data.values import numbers
+from tva_bayes.data.values import MISSING, numbers
 from tva_bayes.errors import InputError
 from tva_bayes.model.design import MOST_TRIALS
 from tva_bayes.prediction.letters import alphabet_of
 
-_COUNTS = re.compile(r"([0-9]{1,2}) ?T(?: ?\+? ?([0-9]{1,2}) ?D)?", re.IGNORECASE)
+_COUNTS = re.compile(r"([0-9]{1,2}) ?T(?:[ +/,-]*([0-9]{1,2}) ?D)?", re.IGNORECASE)
+_REPEATS = re.compile(r"(n|num|number_of)?[_ .]?(trials|reps|repeats|repetitions)", re.IGNORECASE)
+# Signs, and what may be counts, such as 6, 12, 4D or T2D4.
+_UNCLEAR = r".*[^\w-].*|[2-9]|1[0-9]|20|[TD0]*[2-9][TD0-9]*[TD][0-9]*|[TD]+[1-9][TD0-9]*|[1-9]+D"
 _MOST_ARRANGEMENTS = 1000
 
 
 def _role(title: str) -> str:
-    return "trials" if title.strip().lower() == "trials" else standard_role(title) or title
+    return "trials" if _REPEATS.fullmatch(title.strip()) else standard_role(title) or title
 
 
 def is_design_title(title: str) -> bool:
@@ -44,6 +48,11 @@ def design_from_table(source: pd.DataFrame | TextTable, **reading: Any) -> xr.Da
                 raise InputError(f"The design's {_role(title)} must be text, such as TT0000.")
         source = read_text_table(source, None, is_design_title)
     table, places = source.cells.rename(columns=_role), source.places
+    for name in table.columns[table.columns.duplicated()]:
+        raise InputError(f"Two columns of the design give its {name}.")
+    if "targets" in table:  # A row of totals has no display.
+        table = table[(table["targets"] != "") | ~table.iloc[:, 0].map(is_summary).astype(bool)]
+        places = source._replace(cells=table).places
     for name in sorted({"exposure", "targets"} - set(table.columns)):
         raise InputError(f"The design has no column {name}.")
     repeats = numbers(table.pop("trials")) if "trials" in table else np.ones(len(table))
@@ -65,14 +74,17 @@ def design_from_table(source: pd.DataFrame | TextTable, **reading: Any) -> xr.Da
 def _displays(table: TextTable, repeats: np.typing.NDArray[np.float64]) -> list[list[str]]:
     """The targets and distractors of each trial, with a letter for each item."""
     cells, places = table.cells, table.places
-    given = [
-        compact(cells.get(name, pd.Series("", cells.index))) for name in ("targets", "distractors")
-    ]
+    others = cells.get("distractors", pd.Series("", cells.index))
+    given = [compact(cells["targets"]), compact(others.mask(others.str.lower().isin(MISSING), ""))]
+    is_layout = (
+        given[0].str.fullmatch("[TD0_-]*D[TD0_-]*") & given[0].str.contains("T") & (given[1] == "")
+    )
+    given[1] = given[1].mask(is_layout, given[0].str.replace("T", "0"))
+    given[0] = given[0].mask(is_layout, given[0].str.replace("D", "0"))
     counts = cells["targets"].str.extract(f"(?i)^{_COUNTS.pattern}$").astype(float)
     is_counted, counts = counts[0].notna(), counts.fillna(0).astype(int)
     places.refuse(
-        ~is_counted
-        & (given[0].str.fullmatch(r"[2-9]|1?[0-9]D") | given[1].str.fullmatch(r"[2-9]|1?[1-9] ?D")),
+        (~is_counted & given[0].str.fullmatch(_UNCLEAR)) | given[1].str.fullmatch(_UNCLEAR),
         "write a display by position, such as TT0000, or by its counts, such as 2T4D.",
     )
     places.refuse(

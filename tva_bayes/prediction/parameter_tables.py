@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from tva_bayes.data.subjects import LIKE_SUBJECT
-from tva_bayes.data.tables import TextTable, as_numbers
+from tva_bayes.data.tables import TextTable, as_numbers, without_totals
 from tva_bayes.data.values import numbers, without_missing
 from tva_bayes.errors import InputError
 from tva_bayes.prediction.given import NAMES, is_parameter
@@ -21,9 +21,12 @@ _LIBTVA_REST = re.compile(
 
 def standard_name(title: str) -> str:
     """A parameter's own name, whatever its case. Other titles stay as they are."""
-    stem, ending = re.fullmatch(r"(.*?)(\d+|_.*)?", title).groups("")  # type: ignore[union-attr]
+    plain = re.sub(r"\s+|[ _]rate$|\(.*\)$", "", title)  # As in Sigma 0, lapse rate and C (Hz).
+    stem, ending = re.fullmatch(r"(.*?)(\d+|_.*)?", plain).groups("")  # type: ignore[union-attr]
+    if title == "Plapse":
+        return "m0"
     for name in NAMES:
-        if name.lower() == title.lower():
+        if name.lower() == plain.lower():
             return name
         if name.lower() == stem.lower() and is_parameter(name + ending):
             return name + ending
@@ -37,9 +40,13 @@ def is_parameter_title(title: str) -> bool:
 def with_standard_names(table: pd.DataFrame) -> pd.DataFrame:
     """Also for libTVA's export, whose columns of errors and scores are left out."""
     table = table.rename(columns=str)
-    if any(title.endswith("_err") for title in table.columns):
+    if any(
+        t.endswith("_err") and t.removesuffix("_err") in ("C", "t0", "w1") for t in table.columns
+    ):
         table = _from_libtva(table)
     table = table.rename(columns=lambda title: _unless_taken(title, table.columns))
+    if "m0" in table and "m1" not in table:
+        table = table.rename(columns={"m0": "lapse"})
     if "subject" not in table:
         for title in [title for title in table.columns if LIKE_SUBJECT.fullmatch(title)][:1]:
             table = table.rename(columns={title: "subject"})
@@ -66,7 +73,8 @@ def _from_libtva(table: pd.DataFrame) -> pd.DataFrame:
 
 def parameters_from_table(table: TextTable) -> pd.DataFrame:
     """Columns of numbers become numbers, but subject 007 stays text."""
-    columns = {}
+    columns, first = {}, table.cells.columns[0]
+    table = without_totals(table, first)
     for title, cells in table.cells.items():
         cells, name = without_missing(cells), standard_name(str(title))
         is_text = name in _AS_TEXT or LIKE_SUBJECT.fullmatch(name)
