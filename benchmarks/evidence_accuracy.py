@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 import tva_bayes as tva
-from tva_bayes.evidence.candidates import paper_models
-from tva_bayes.evidence.ratio_tests import REPLICATES, calibrated_sum_p, ratio_tests
-from tva_bayes.inference.fits import FitView
+from tva_bayes.analysis.comparison.candidates import paper_models
+from tva_bayes.analysis.comparison.ratio_tests import REPLICATES, calibrated_sum_p, ratio_tests
+from tva_bayes.inference.view import FitView
 
 
 def subjects(count, **population):

@@ -21,9 +21,9 @@ from measuring import cpu_seconds, empty_caches
 from threadpoolctl import threadpool_limits
 
 import tva_bayes as tva
-from tva_bayes.inference.fits import FitView
-from tva_bayes.inference.group import prepare_group
-from tva_bayes.inference.recentring import first_point
+from tva_bayes.inference.group.fit import prepare_group
+from tva_bayes.inference.group.recentring import first_point
+from tva_bayes.inference.view import FitView
 
 PAPER = tva.Model(lapses=False, guessing=False)
 
@@ -60,7 +60,7 @@ def seconds_per_gradient(density, points):
 def gradient_over_posterior(trials):
     fit = tva.fit(trials, PAPER, sampler=tva.Sampler(chains=2, retries=0), cores=1)
     points = fit["sample_stats"]["unconstrained_draw"].values
-    return seconds_per_gradient(FitView(fit).compiled.density(), np.vstack(points))
+    return seconds_per_gradient(FitView(fit).densities.posterior(), np.vstack(points))
 
 
 def gradient():
@@ -105,13 +105,13 @@ def twelve_locations():
 
 
 def group_gradient():
-    compiled = prepare_group(
+    densities = prepare_group(
         tva.Model(formulas="C ~ condition", guessing=False), tva.read_trials(study)
     )
-    start = first_point(compiled)
+    start = first_point(densities)
     points = start + 0.2 * np.random.default_rng(0).standard_normal((200, len(start)))
     theirs = peer("group-gradient", study, "seconds_per_gradient")
-    return seconds_per_gradient(compiled.density(), points), theirs
+    return seconds_per_gradient(densities.posterior(), points), theirs
 
 
 def first_result():

@@ -47,6 +47,7 @@ def test_the_studies_import_no_internals():
     assert {name for name in modules if name.startswith("tva_bayes")} == {"tva_bayes"}
 
 
+@pytest.mark.slow
 def test_the_paper(tmp_path):
     table = run_study("paper", tmp_path)
     estimates = table("estimates")
@@ -106,6 +107,7 @@ def file_like_the_original(path):
     return str(path)
 
 
+@pytest.mark.slow
 def test_real_people(tmp_path):
     table = run_study("real_people", tmp_path, file_like_the_original(tmp_path / "data.csv"))
     assert set(table("estimates")["subject"]) == {
@@ -122,6 +124,7 @@ def test_real_people(tmp_path):
     assert (scores["Helvetica"] > scores["KlimaxStd-Plus"]).all()
 
 
+@pytest.mark.slow
 def test_calibration(tmp_path):
     table = run_study("calibration", tmp_path)
     found = table("ranks")
@@ -142,6 +145,7 @@ def test_coverage_tells_honest_ranks_from_overconfident_ones():
     assert found["p_uniform"]["narrow"] < 0.001
 
 
+@pytest.mark.slow
 def test_clinical(tmp_path):
     table = run_study("clinical", tmp_path)
     assert len(list((tmp_path / "whole_report").glob("*"))) == 7

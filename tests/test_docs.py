@@ -16,10 +16,9 @@ import pytest
 
 import tva_bayes as tva
 from tva_bayes.cli import COMMANDS, build_parser, main
-from tva_bayes.model.capacities import CAPACITIES
-from tva_bayes.model.design import Design
-from tva_bayes.model.pooling import spread_parameter
-from tva_bayes.model.thresholds import THRESHOLDS
+from tva_bayes.families.capacities import CAPACITIES
+from tva_bayes.families.thresholds import THRESHOLDS
+from tva_bayes.model.bound import bound_model
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -148,17 +147,21 @@ def every_kind_of_trial():
 def test_the_models_page_has_the_default_priors(family, every_kind_of_trial):
     model = tva.Model(**family, lapses=True, guessing=True, alphabet=20, formulas="K ~ masked")
     rows = [row for row in table_rows("models.md") if len(row) == 6]
-    for name, parameter in Design(model, every_kind_of_trial).parameters.items():
+    for name, parameter in bound_model(model, every_kind_of_trial).parameters.items():
         prior = "" if parameter.is_offset else f"`{parameter.prior}`"
-        link = ("", "") if parameter.is_histogram else (parameter.link_name, f"{parameter.scale:g}")
+        link = (
+            ("", "")
+            if parameter.is_histogram
+            else (parameter.link_name, f"{parameter.effect_size:g}")
+        )
         stated = [(r[3].partition(", with")[0], *r[4:]) for r in rows if f"`{name}`" in r[0]]
         assert (prior, *link) in stated, name
 
 
 def test_the_models_page_has_the_priors_of_a_group(every_kind_of_trial):
-    design = Design(tva.Model(), every_kind_of_trial, group=True)
+    bound = bound_model(tva.Model(), every_kind_of_trial, group=True)
     stated = [(row[0], row[-1]) for row in table_rows("models.md")]
-    total = design.parameters["m"].prior.concentrations(design.max_k).sum()
+    total = bound.parameters["m"].prior.concentrations(bound.task.max_k).sum()
     assert ("`m`", f"`dirichlet({total:g})`") in stated
     for name in "K", "K_width":
-        assert (f"`{name}.spread`", f"`{spread_parameter(design, name).prior}`") in stated
+        assert (f"`{name}.spread`", f"`{bound.spread_of(name).prior}`") in stated

@@ -9,8 +9,9 @@ import pytest
 import xarray as xr
 
 import tva_bayes as tva
-from tva_bayes.errors import InputError
-from tva_bayes.inference import integrity, subjects
+from tva_bayes.common.errors import InputError
+from tva_bayes.inference import many_subjects as subjects
+from tva_bayes.inference.saved import integrity
 
 FAULTS = Path(__file__).parents[1] / "data" / "faults"
 OLD_FIT = sorted((Path(__file__).parents[1] / "saved" / "format1").glob("*.nc"))[0]
@@ -72,7 +73,7 @@ def test_keep_saves_a_column_and_the_error_names_it(cli, clinic, tmp_path):
     predict = "predict", "--fits", tmp_path / "out", "--draws", 20, "--out", tmp_path / "p"
     for more in ("--by", "born"), ("--where", "born == 1815-12-10"):
         assert "--keep born" in cli(*predict, *more).err
-    with pytest.raises(InputError, match="--keep born"):
+    with pytest.raises(InputError, match=r"keep=\['born'\]"):
         tva.compare([saved], [tva.Model(formulas="C ~ born")])
     assert cli(*predict, "--by", "group").status == 0
 
@@ -214,7 +215,7 @@ def test_only_final_rows_of_totals_are_no_people(cli, tmp_path):
 def test_libtvas_own_fits_predict_its_own_scores(cli, shared_data, tmp_path):
     (design := tmp_path / "design.csv").write_text("exposure,targets\n200.04,6T\n")
     given = "--parameters", shared_data / "libtva_fits.txt", "--out", tmp_path / "out"
-    assert "--region left=1-3" in cli("predict", design, *given).err
+    assert "--region left=1,2,3" in cli("predict", design, *given).err
     cli("predict", design, *given, "--region", "left=1-3", "--region", "right=4-6")
     theirs = pd.read_csv(shared_data / "libtva_fits.txt", sep="\t")
     ours = pd.read_csv(tmp_path / "out" / "predicted_scores.csv")
@@ -245,7 +246,7 @@ def test_a_level_that_was_not_fitted_is_not_predicted(cli, tmp_path):
 
 
 def test_too_many_people_are_refused_before_any_is_simulated(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("tva_bayes.prediction.simulation._respond", None)
+    monkeypatch.setattr("tva_bayes.analysis.prediction.simulation._respond", None)
     assert (
         "at most 2,000,000" in cli("simulate", "combitva", "--people", 7000, "--out", tmp_path).err
     )

@@ -55,7 +55,7 @@ def test_precision_has_a_row_for_each_number_of_trials(cli, tmp_path):
 def test_precision_goes_on_from_its_saved_fits(monkeypatch):
     options = {"subjects": 2, "method": "ml", "folder": "fits", "progress": False}
     first = tva.precision("combitva", [108, 216], **options)
-    monkeypatch.setattr("tva_bayes.inference.subjects.fit", None)
+    monkeypatch.setattr("tva_bayes.inference.many_subjects.fit", None)
     pd.testing.assert_frame_equal(tva.precision("combitva", [108, 216], **options), first)
 
 

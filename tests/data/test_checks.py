@@ -68,7 +68,7 @@ def test_a_copied_subject():
 def test_an_unmasked_condition_is_suspect_until_named():
     trials = study(bonus=100)
     (problem,) = check_trials(trials).problems
-    assert problem.endswith("--unmasked 4.")
+    assert problem.endswith("unmasked=['4'].")
     assert check_trials(read_trials(trials, unmasked="4")).problems == ()
 
 

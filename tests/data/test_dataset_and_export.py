@@ -9,6 +9,7 @@ import xarray as xr
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from tva_bayes.common.errors import InputError
 from tva_bayes.data import (
     covariate_frame,
     has_letters,
@@ -20,7 +21,6 @@ from tva_bayes.data import (
     write_dat,
     write_table,
 )
-from tva_bayes.errors import InputError
 
 SUBJECTS = ["007", "7", "P1", "p1", "=1+1", "'=x", "../up", "con", "#3", 'Søren "S", jr']
 

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tva_bayes.common.errors import InputError
 from tva_bayes.data import error_rate, has_letters, notes, read_trials
-from tva_bayes.errors import InputError
 
 LAB_FILES = Path(__file__).parent / "lab_files"
 CLEAN = (LAB_FILES / "clean.dat").read_text()
@@ -184,9 +184,13 @@ HEAD = "exposure,targets,distractors,response\n50,ABC,0,A\n"
         ("s.csv", HEAD + "50,ABCDEFGHIJKLMNOPQRSTU,0,A", "line 3: the display has 21 items"),
         ("s.csv", "exposure,targets,response\n50,100005,1\n50,3700,7", "line 3: .*leading zeros"),
         ("s.csv", "exposure,targets,response,response\n50,AB,A,B", "two columns"),
-        ("s.csv", "exposure,Letters,response\n50,AB,A", "--column targets=NAME"),
+        ("s.csv", "exposure,Letters,response\n50,AB,A", "columns={'targets': 'NAME'}"),
         ("s.csv", "n,ms,foils,letters,said\n1,50,AB0,00C,A", "no column 'exposure'"),
-        ("s.csv", "id,exposure,targets,response\n" + "1,50,AB,A\n2,50,AB,A\n" * 2, "subject=id"),
+        (
+            "s.csv",
+            "id,exposure,targets,response\n" + "1,50,AB,A\n2,50,AB,A\n" * 2,
+            "'subject': 'id'",
+        ),
         ("s.csv", "T,S1,S2,R1,R2\n50,1,0,0,1", "line 2: .*reported .* not shown"),
         ("s.csv", "T,S1,S2,R1,R2\n50,1,1,0,", "line 2: R2 is ''"),
         ("s.csv", "exposure,targets,response\n", "no trials"),

@@ -10,6 +10,7 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tva_bayes.common.errors import InputError
 from tva_bayes.data import (
     check_trials,
     error_rate,
@@ -19,7 +20,6 @@ from tva_bayes.data import (
     split_trials,
     write_csv,
 )
-from tva_bayes.errors import InputError
 
 FAULTS = Path(__file__).parent / "faults"
 LETTER_COLUMNS = {"columns": {"targets": "A1..A3"}, "positions": "P1..P3"}
@@ -52,16 +52,16 @@ def test_files_that_are_read(name, options, expected):
     trials = read_trials(FAULTS / name, **options)
     assert hits(trials) == expected
     assert not trials.errors.any()
-    assert not any("--column" in note for note in notes(trials))
+    assert not any("columns=" in note for note in notes(trials))
 
 
 @pytest.mark.parametrize(
     "name, options, message",
     [
-        ("status_words.csv", {}, "line 4: the response 'timeout' is a word.*--recode"),
+        ("status_words.csv", {}, "line 4: the response 'timeout' is a word.*recode="),
         ("cut_off.csv", {}, "line 4: the file seems to be cut off"),
-        ("masking_column.csv", {}, 'line 62: .*--unmasked "Masking == 0"'),
-        ("target_flags.csv", LETTER_COLUMNS, "IsTarget2 .*--column is_target="),
+        ("masking_column.csv", {}, "line 62: .*unmasked='Masking == 0'"),
+        ("target_flags.csv", LETTER_COLUMNS, "IsTarget2 .*columns={'is_target'"),
         ("unsaved_formula.xlsx", {}, "line 2: .*Open the workbook in Excel"),
         ("date_response.xlsx", {}, "line 2: .*turned into a date"),
         ("far_row.xlsx", {}, "more rows than Excel allows"),
@@ -149,7 +149,7 @@ def test_a_word_in_any_language_is_named():
 )
 def test_the_advice_on_masking_works(name, values, test):
     frame = table(**{name: values})
-    with pytest.raises(InputError, match=f'Row 2: .*--unmasked "{test}"'):
+    with pytest.raises(InputError, match=f"Row 2: .*unmasked={test!r}"):
         read_trials(frame)
     assert read_trials(frame, unmasked=test).masked.values.tolist() == [True, False]
     assert read_trials(frame, columns={"masked": "none"}).masked.all()
@@ -258,7 +258,7 @@ def test_levels_are_merged_or_refused_and_missing_ones_are_no_level():
     frame = table(Time=["pre", "Pre", "post"], cue=["none", "valid", "NA"])
     trials = read_trials(frame)
     assert trials.cue.values.tolist() == ["none", "valid", ""]
-    assert '--recode "Time: Pre = pre"' in check_trials(trials).problems[-1]
+    assert "recode={'Time': {'Pre': 'pre'}}" in check_trials(trials).problems[-1]
     for column, message in ("Time", "Row 2: Time is 'Pre'"), ("cue", "Row 3: cue is missing"):
         with pytest.raises(InputError, match=message):
             split_trials(trials, column)
@@ -297,7 +297,7 @@ def test_several_patterns_and_files_that_fit_none(write):
 def test_each_file_has_its_own_map_to_the_screen(write, key):
     write("four_a.dat", "1\t50\tBKTF\t0000\tT\n")
     folder = write("six_a.dat", "1\t50\tBKTFXR\t000000\tT\n").parent
-    assert "--screen 4=1,3,4,6" in check_trials(read_trials(folder)).problems[0]
+    assert "screen={4: [1, 3, 4, 6]}" in check_trials(read_trials(folder)).problems[0]
     trials = read_trials(folder, screen={key: [1, 3, 4, 6]})
     assert trials.letters.values[0].tolist() == ["B", "", "K", "T", "", "F"]
     assert np.nonzero(trials.reported.values)[1].tolist() == [3, 2]

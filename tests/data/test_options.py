@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from tva_bayes.cli.reading import add_reading_options, read_from_options
+from tva_bayes.common.errors import InputError
 from tva_bayes.data import notes, read_trials, split_trials
-from tva_bayes.errors import InputError
 
 STUDY = """Who,trial,block,condition,Time (ms),targets,response,errors
 007,1,practice,1,junk,??,A,0
@@ -56,7 +56,7 @@ def test_where(study, where, lines, again):
         ("subject != 07", "no subject '07'"),
         ("trial > 99", "No trials are left"),
         ("block > 1", "block is not one"),
-        ("trial > 1 and trial < 3", "own --where"),
+        ("trial > 1 and trial < 3", "each condition by itself"),
         ("trial", "Cannot understand"),
     ],
 )

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special, stats
 
 import tva_bayes as tva
-from tva_bayes.evidence.candidates import paper_models
-from tva_bayes.model.priors import Prior, matching_capacity_prior
+from tva_bayes.analysis.comparison.candidates import paper_models
+from tva_bayes.families.priors import Prior, matching_capacity_prior
 
 PRIORS = {"C": "lognormal(40, 0.6)", "t0": "normal(20, 20)", "sigma0": "lognormal(8, 0.5)"}
 BASE = tva.Model(

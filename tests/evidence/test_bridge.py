@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import signal, special
 
-from tva_bayes.errors import InputError
-from tva_bayes.evidence import bridge
-from tva_bayes.evidence.bridge import bridge_estimate
+from tva_bayes.analysis.evidence import bridge
+from tva_bayes.analysis.evidence.bridge import bridge_estimate
+from tva_bayes.common.errors import InputError
 
 
 def normal_chains(rng, dim, *, rho=0.0, chains=4, length=1000):
@@ -211,7 +211,7 @@ def test_bad_arguments(rng):
 
 def test_importing_loads_no_slow_library():
     code = (
-        "import sys, tva_bayes.evidence.bridge;"
+        "import sys, tva_bayes.analysis.evidence.bridge;"
         "assert not {'pymc', 'pytensor', 'arviz_stats'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -9,10 +9,10 @@ from bs4 import BeautifulSoup
 from evidence.small import BASE, KINDS, log_integral, logp_over_prior, small_trials
 
 import tva_bayes as tva
+from tva_bayes.analysis.comparison import running as comparing
+from tva_bayes.analysis.comparison.candidates import labelled
 from tva_bayes.cli import main
-from tva_bayes.evidence import comparing
-from tva_bayes.evidence.candidates import labelled
-from tva_bayes.report.comparison_conclusion import conclusion
+from tva_bayes.report.comparison.conclusion import conclusion
 
 ODD_NAME = "=<b>$x$"
 PAIR = KINDS["traditional-constant"], KINDS["free-constant"]

@@ -5,15 +5,15 @@ from evidence import small
 from evidence.small import KIND_OF_TRIAL, KINDS, REPEATS, log_integral, logp_over_prior
 
 import tva_bayes as tva
-from tva_bayes.evidence import importance, leave_one_out
-from tva_bayes.evidence.leave_one_out import edge_trials
-from tva_bayes.evidence.pointwise import distinct_trials, pointwise
-from tva_bayes.evidence.subsets import with_trials
-from tva_bayes.inference.fits import FitView
-from tva_bayes.model.design import Design
-from tva_bayes.model.maths import NUMPY
-from tva_bayes.model.observations import observe, trial_logp
-from tva_bayes.race.likelihood import log_likelihood
+from tva_bayes.analysis.cross_validation import trials as leave_one_out
+from tva_bayes.analysis.cross_validation.weighting import edge_trials
+from tva_bayes.analysis.evidence import importance
+from tva_bayes.families.maths import NUMPY
+from tva_bayes.inference.view import FitView
+from tva_bayes.model.bound import bound_model
+from tva_bayes.model.draws import Draws
+from tva_bayes.model.equations import CellValues
+from tva_bayes.model.results import distinct_trials, trial_log_likelihoods
 
 FIRST_HIT, BEST_SCORE = (
     int(np.flatnonzero(list(small.COUNTS).index(kind) == KIND_OF_TRIAL)[0])
@@ -80,16 +80,15 @@ def test_each_condition_has_an_edge_but_remote_ones_do_not_count():
         distractor=False,
         reported=np.tile([True, False], (7, 1)),
     )
-    design = Design(
+    bound = bound_model(
         tva.Model(threshold="constant", formulas=["t0 ~ condition"], lapses=False, guessing=False),
         trials,
     )
     rng = np.random.default_rng(0)
-    raw = {"t0": rng.uniform(0, 18, (200, 1)), "t0_effect": np.zeros((200, 2, 1))}
-    assert edge_trials(design, raw).tolist() == [0]
-    raw["t0"] /= 1.5
-    raw["t0_effect"][:, 0] = 24
-    assert edge_trials(design, raw).tolist() == [3]
+    t0, effects = rng.uniform(0, 18, (200, 1)), np.zeros((200, 2))
+    assert edge_trials(bound, Draws({"t0": t0}, effects)).tolist() == [0]
+    effects[:, 0] = 24
+    assert edge_trials(bound, Draws({"t0": t0 / 1.5}, effects)).tolist() == [3]
 
 
 def test_dropping_a_trial_keeps_the_model():
@@ -102,26 +101,24 @@ def test_dropping_a_trial_keeps_the_model():
         covariates={"dose": [9.0, 1, 2, 3, 4]},
     )
     model = tva.Model(capacity="traditional", threshold="constant", formulas=["C ~ dose"])
-    design, kept = Design(model, trials), np.arange(1, 5)
-    part = with_trials(design, kept)
-    assert part.max_k == 4 > Design(model, trials.isel(trial=kept)).max_k
-    assert (observe(part)["t0_limit"], observe(part)["K_limit"]) == (50, 1)
-    raw = {"C": [[40]], "C_effect": [[[0.1]]], "t0": [[10]], "K": [[3.5]], "w": [[0.1, 0.2, 0.3]]}
-    raw = {name: np.array(value, float) for name, value in raw.items()}
-    np.testing.assert_allclose(pointwise(part, raw), pointwise(design, raw)[:, kept])
+    bound, kept = bound_model(model, trials), np.arange(1, 5)
+    part = bound.subset(kept)
+    assert part.task.max_k == 4 > bound_model(model, trials.isel(trial=kept)).task.max_k
+    base = {"C": [[40.0]], "t0": [[10.0]], "K": [[3.5]], "w": [[0.1, 0.2, 0.3]]}
+    drawn = Draws({name: np.array(value) for name, value in base.items()}, np.array([[0.1]]))
+    values = CellValues(part, drawn, part.arranged.cells, NUMPY)
+    limits = {k: values.limits(edge, part.observed).value for k, edge in part.task.edges.items()}
+    assert (limits["t0"].min(), limits["K"].max()) == pytest.approx((50, 1))
+    whole = trial_log_likelihoods(bound, drawn)
+    np.testing.assert_allclose(trial_log_likelihoods(part, drawn), whole[:, kept])
 
 
 def test_stacked_draws_equal_single_ones(ornate_fit):
     view = FitView(ornate_fit)
-    design, raw, data = view.design, view.draws(997), observe(view.design)
-    found = pointwise(design, raw)
+    bound, drawn = view.bound, view.draws(997)
+    found = trial_log_likelihoods(bound, drawn)
     for i in (0, 1, 500, 996):
-        one = {name: value[i] for name, value in raw.items()}
-
-        def kernel(*arrays):
-            return log_likelihood(*map(np.ascontiguousarray, arrays))
-
-        np.testing.assert_allclose(found[i], trial_logp(design, one, data, NUMPY, kernel)[0])
-    first, kind = distinct_trials(design)
+        np.testing.assert_allclose(found[i], trial_log_likelihoods(bound, drawn[[i]])[0])
+    first, kind = distinct_trials(bound)
     assert len(first) < len(kind)
-    np.testing.assert_allclose(pointwise(with_trials(design, first), raw)[:, kind], found)
+    np.testing.assert_allclose(trial_log_likelihoods(bound.subset(first), drawn)[:, kind], found)

@@ -5,13 +5,13 @@ from evidence.small import KINDS, QUADRATURE_ERROR, log_integral, logp_over_prio
 from scipy import differentiate, optimize, special, stats
 
 import tva_bayes as tva
-from tva_bayes.evidence.marginal import METHODS, bridge_of
-from tva_bayes.evidence.pointwise import pointwise
-from tva_bayes.evidence.subsets import with_trials
-from tva_bayes.inference.compiled import Compiled
-from tva_bayes.inference.fits import FitView
+from tva_bayes.analysis.evidence.marginal import METHODS, bridge_of
+from tva_bayes.backend.densities import Densities
 from tva_bayes.inference.sampling import sample
-from tva_bayes.model.design import Design
+from tva_bayes.inference.view import FitView
+from tva_bayes.model.bound import bound_model
+from tva_bayes.model.draws import Draws
+from tva_bayes.model.results import trial_log_likelihoods
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -28,31 +28,33 @@ def test_agrees_with_quadrature(small_fit, kind, method):
 @pytest.mark.parametrize("kind", [*KINDS, "ornate", "default"])
 def test_without_trials_the_log_evidence_is_zero(small_fit, ornate_fit, kind):
     if kind == "default":
-        design = Design(
+        bound = bound_model(
             tva.Model(), tva.simulate("combitva", tva.draw_population(1, seed=0), seed=0)
         )
     else:
-        design = FitView(ornate_fit if kind == "ornate" else small_fit(kind)).design
-    compiled = Compiled(with_trials(design, []))
-    sampled = sample(compiled, tva.Sampler(retries=0), np.random.SeedSequence(0), cores=1)
-    found = bridge_of(compiled, sampled.statistics, np.random.default_rng(0))
+        bound = FitView(ornate_fit if kind == "ornate" else small_fit(kind)).bound
+    densities = Densities(bound.subset([]))
+    sampled = sample(densities, tva.Sampler(retries=0), np.random.SeedSequence(0), cores=1)
+    found = bridge_of(densities, sampled.statistics, np.random.default_rng(0))
     assert found.se < 0.03
     assert abs(found.log_evidence) < 4 * found.se
 
 
 def test_any_model_agrees_with_averaging_over_its_prior(ornate_fit):
     view, rng, count = FitView(ornate_fit), np.random.default_rng(0), 100_000
-    design = with_trials(view.design, np.arange(0, 140, 14))
-    raw = {name: p.draw_prior(rng, count) for name, p in design.parameters.items()}
-    for name, mean, sd in ("C", 0.1, 0.4), ("guess", 0, design.parameters["guess"].scale):
-        shape = count, 1, design.parameters[name].size
-        raw[f"{name}_effect"] = rng.normal(mean, sd, shape) / design.predictors[name].step
-    likelihood = np.exp(pointwise(design, raw).sum(axis=1))
+    bound = view.bound.subset(np.arange(0, 140, 14))
+    base = {name: p.draw(rng, count) for name, p in bound.parameters.items()}
+    priors = {"C": (0.1, 0.4), "guess": (0, bound.parameters["guess"].effect_size)}
+    effects = [
+        rng.normal(*priors[name], (count, predictor.parameter.size)) / predictor.step
+        for name, predictor in bound.with_effects.items()
+    ]
+    likelihood = np.exp(trial_log_likelihoods(bound, Draws(base, np.hstack(effects))).sum(axis=1))
     error = stats.sem(likelihood) / likelihood.mean()
 
-    compiled = Compiled(design)
-    sampled = sample(compiled, tva.Sampler(retries=0), np.random.SeedSequence(0), cores=1)
-    found = bridge_of(compiled, sampled.statistics, rng)
+    densities = Densities(bound)
+    sampled = sample(densities, tva.Sampler(retries=0), np.random.SeedSequence(0), cores=1)
+    found = bridge_of(densities, sampled.statistics, rng)
     assert error < 0.05
     assert abs(found.log_evidence - np.log(likelihood.mean())) < 4 * np.hypot(error, found.se)
 

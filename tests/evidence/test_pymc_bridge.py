@@ -6,8 +6,8 @@ import xarray as xr
 from arviz_base import from_dict
 from scipy import special, stats
 
-from tva_bayes.errors import InputError
-from tva_bayes.evidence.pymc_bridge import bridge_sampling
+from tva_bayes.analysis.evidence.pymc_bridge import bridge_sampling
+from tva_bayes.common.errors import InputError
 
 SIZE = (4, 500)
 ORDERED = pm.distributions.transforms.ordered

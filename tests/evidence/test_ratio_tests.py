@@ -4,17 +4,13 @@ from evidence.small import KINDS
 from scipy import stats
 
 import tva_bayes as tva
-from tva_bayes.evidence.candidates import paper_models
-from tva_bayes.evidence.nesting import is_nested, nested_pairs
-from tva_bayes.evidence.ratio_tests import (
-    _responses,
-    calibrated_sum_p,
-    chi_square_test,
-    ratio_tests,
-)
-from tva_bayes.inference.capacity_summary import shifted_binomial
-from tva_bayes.inference.fits import FitView
-from tva_bayes.model.design import Design
+from tva_bayes.analysis.comparison.candidates import paper_models
+from tva_bayes.analysis.comparison.nesting import is_nested, nested_pairs
+from tva_bayes.analysis.comparison.ratio_tests import calibrated_sum_p, chi_square_test, ratio_tests
+from tva_bayes.inference.maximum.capacity_summary import shifted_binomial
+from tva_bayes.inference.view import FitView
+from tva_bayes.model import results
+from tva_bayes.model.bound import bound_model
 
 
 @pytest.mark.parametrize(("chi2", "df", "z"), [(4380.85, 1388, 56.80), (463.59, 347, 4.43)])
@@ -62,10 +58,9 @@ def test_the_summed_p_is_uniform_with_few_replicates():
 
 def test_simulated_guesses_are_as_many_as_the_real_ones(ornate_fit):
     view, rng = FitView(ornate_fit), np.random.default_rng(0)
-    view.point = lambda: {name: value.mean(axis=0) for name, value in view.draws().items()}
-    simulated = [_responses(view, rng) for _ in range(30)]
+    simulated = results.simulated(view.bound, view.draws(30), view.bound.arranged, rng)
     for name in "errors", "reported":
-        total = np.mean([responses[name][1].sum() for responses in simulated])
+        total = simulated[name].sum() / 30
         assert total == pytest.approx(view.trials[name].values.sum(), rel=0.15)
 
 
@@ -73,7 +68,7 @@ def test_simulated_guesses_are_as_many_as_the_real_ones(ornate_fit):
 def design_of():
     trials = tva.simulate("combitva", {"K": 3.2, "C": 50, "t0": 15, "alpha": 0.5}, seed=0)
     trials["dose"] = "trial", np.arange(trials.sizes["trial"]) % 2.0
-    return lambda model: Design(model, trials)
+    return lambda model: bound_model(model, trials)
 
 
 def test_the_papers_models_make_four_tests(design_of):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from tva_bayes.errors import InputError
-from tva_bayes.evidence.selection import select_models
+from tva_bayes.analysis.comparison.selection import select_models
+from tva_bayes.common.errors import InputError
 
 
 def decisive(wins):

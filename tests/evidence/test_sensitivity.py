@@ -3,7 +3,7 @@ import pytest
 from evidence.small import log_integral, logp_over_prior
 
 import tva_bayes as tva
-from tva_bayes.evidence.sensitivity import ALTERNATIVES
+from tva_bayes.analysis.evidence.sensitivity import ALTERNATIVES
 
 
 @pytest.mark.parametrize(

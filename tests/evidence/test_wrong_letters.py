@@ -6,8 +6,8 @@ import pytest
 from scipy import special, stats
 
 import tva_bayes as tva
-from tva_bayes.evidence.wrong_letters import extras
-from tva_bayes.model.design import Design
+from tva_bayes.analysis.evidence.wrong_letters import extras
+from tva_bayes.model.bound import bound_model
 
 PERSON = {"K": 1.6, "C": 45, "t0": 15, "guess": [0.5, 0.1, 0.0]}
 DESIGN = pd.DataFrame({"exposure": [20, 60, 200], "targets": "TT", "trials": 20})
@@ -31,7 +31,7 @@ def test_one_subjects_extras_match_quadrature():
         by_trial[own] = special.logsumexp(joint) - special.logsumexp(joint[:, None] - each, axis=0)
         loglik += stats.binom.logpmf(wrong[own], 18, wrong[own].mean() / 18).sum()
 
-    found = extras(Design(tva.Model(), trials), np.random.default_rng(0))
+    found = extras(bound_model(tva.Model(), trials), np.random.default_rng(0))
     assert found.evidence.reliable
     assert found.evidence.se < 0.01
     assert found.evidence.log_evidence == pytest.approx(evidence, abs=4 * found.evidence.se)
@@ -45,29 +45,27 @@ def test_a_groups_extras_match_an_average_over_the_prior():
     )
     trials = tva.simulate(DESIGN.assign(trials=3), people, seed=1)
     wrong, hits = trials["errors"].values, trials["reported"].values.sum(axis=1)
-    subject, rng, count = (
-        pd.factorize(trials["subject"].values)[0],
-        np.random.default_rng(1),
-        400_000,
+    subject, rng = pd.factorize(trials["subject"].values)[0], np.random.default_rng(1)
+    count, batches = 400_000, 10
+    # Rows of the trials that are kept: all, all but each subject's, and all but each trial.
+    kept = np.vstack(
+        [subject >= 0, subject != np.arange(3)[:, None], ~np.eye(len(wrong), dtype=bool)]
     )
-    typical = rng.normal(np.log(0.2), 1.5, (count, 3))
-    deviation = rng.normal(size=(count, 3, 2)) * abs(rng.normal(size=(count, 1, 1)))
-    chance = special.expit(typical[:, hits] + deviation[:, subject, np.sign(hits)] - np.log(20))
-    each = (
-        np.log(special.comb(18, wrong)) + wrong * np.log(chance) + (18 - wrong) * np.log1p(-chance)
+    total = np.zeros(len(kept))
+    for _ in range(batches):
+        typical = rng.normal(np.log(0.2), 1.5, (count, 3))
+        deviation = rng.normal(size=(count, 3, 2)) * abs(rng.normal(size=(count, 1, 1)))
+        odds = typical[:, hits] + deviation[:, subject, np.sign(hits)] - np.log(20)
+        each = np.log(special.comb(18, wrong)) + wrong * odds - 18 * np.log1p(np.exp(odds))
+        total += np.exp(each @ kept.T).mean(axis=0)
+    whole, *without = np.log(total / batches)
+
+    found = extras(
+        bound_model(tva.Model(alphabet=20), trials, group=True), np.random.default_rng(0)
     )
-
-    def evidence(kept):
-        return special.logsumexp(each[:, kept].sum(axis=1)) - np.log(count)
-
-    found = extras(Design(tva.Model(alphabet=20), trials, group=True), np.random.default_rng(0))
-    whole = evidence(subject >= 0)
     assert found.evidence.log_evidence == pytest.approx(whole, abs=0.1)
-    assert found.by_subject == pytest.approx(
-        [whole - evidence(subject != i) for i in range(3)], abs=0.15
-    )
-    others = ~np.eye(len(wrong), dtype=bool)
-    assert found.by_trial == pytest.approx([whole - evidence(kept) for kept in others], abs=0.1)
+    assert found.by_subject == pytest.approx(whole - np.array(without[:3]), abs=0.15)
+    assert found.by_trial == pytest.approx(whole - np.array(without[3:]), abs=0.1)
 
 
 def test_a_saved_default_fit_compares_with_a_traditional_one(tmp_path):
@@ -82,7 +80,7 @@ def test_a_saved_default_fit_compares_with_a_traditional_one(tmp_path):
     for measure in "elpd_loo", "loglik":
         assert 5 < default[measure] - plain[measure] < 100
 
-    extra = extras(Design(tva.Model(), trials), np.random.default_rng(0)).evidence.log_evidence
+    extra = extras(bound_model(tva.Model(), trials), np.random.default_rng(0)).evidence.log_evidence
     assert extra < -300
     assert plain["bridge"] == pytest.approx(
         tva.log_evidence(traditional).log_evidence + extra, abs=0.1

@@ -3,14 +3,13 @@
 import numpy as np
 import xarray as xr
 
+from tva_bayes.backend.nuts import Sampler
+from tva_bayes.families.capacities import cutpoints_of
 from tva_bayes.inference.diagnostics import Verdict
-from tva_bayes.inference.fitting import assemble
-from tva_bayes.inference.group import group_outcome
-from tva_bayes.inference.nuts import Sampler
+from tva_bayes.inference.group.fit import group_outcome
+from tva_bayes.inference.one_subject import assemble
 from tva_bayes.inference.sampling import Sampled
-from tva_bayes.model import pooling
-from tva_bayes.model.capacities import cutpoints_of
-from tva_bayes.model.design import Design
+from tva_bayes.model.bound import bound_model
 from tva_bayes.model.identification import identify
 
 HISTOGRAM = np.array([0.05, 0.15, 0.35, 0.3, 0.1, 0.05])
@@ -19,10 +18,10 @@ PASSED = Verdict(1.0, 1000.0, 1000.0, 0, [])
 
 def made_up_fit(trials, model, draws=100, noise=0.0, problems=(), **given):
     """Variables are as `given` or typical, in two chains. Only effects have `noise`."""
-    design, rng = Design(model, trials, group=True), np.random.default_rng(0)
-    values, subjects = {}, len(design.subjects)
-    for name, parameter in design.parameters.items():
-        predictor, labels = design.predictors[name], [parameter.size] * bool(parameter.labels)
+    bound, rng = bound_model(model, trials, group=True), np.random.default_rng(0)
+    values, subjects = {}, len(bound.subjects)
+    for name, parameter in bound.parameters.items():
+        predictor, labels = bound.predictors[name], [parameter.size] * bool(parameter.labels)
         if parameter.is_histogram:
             m = HISTOGRAM[: parameter.size] / HISTOGRAM[: parameter.size].sum()
             values |= {parameter.key: m, "cutpoints": cutpoints_of(m)}
@@ -30,11 +29,11 @@ def made_up_fit(trials, model, draws=100, noise=0.0, problems=(), **given):
             values[parameter.key] = np.full(labels, parameter.prior_quantile(0.5))
         if predictor.names:
             values[f"{name}_effect"] = np.zeros([len(predictor.names), *labels])
-        if predictor.effects:
-            values[f"{name}_spread"] = np.full(len(predictor.effects), 0.3)
-    for number, block in enumerate(pooling.correlated_blocks(design), 1):
+        if predictor.varying:
+            values[f"{name}_spread"] = np.full(len(predictor.varying), 0.3)
+    for number, block in enumerate(bound.correlated_blocks, 1):
         values[f"correlation{number}"] = np.eye(len(block))
-    values["deviation"] = np.zeros((subjects, len(pooling.effect_of_column(design))))
+    values["deviation"] = np.zeros((subjects, len(bound.varying_of_column)))
     assert set(given) <= set(values)
 
     variables = {}
@@ -45,6 +44,6 @@ def made_up_fit(trials, model, draws=100, noise=0.0, problems=(), **given):
     posterior = xr.Dataset(variables)
     verdict = PASSED._replace(problems=list(problems))
     statistics = xr.Dataset({"diverging": (("chain", "draw"), np.zeros((2, draws), bool))})
-    sampled = Sampled(posterior, statistics, verdict, Sampler(), 1, [PASSED] * len(design.units))
-    outcome = group_outcome(design, sampled, identification := identify(design))
-    return assemble(design, outcome, identification, "nuts", None, 0, {})
+    sampled = Sampled(posterior, statistics, verdict, Sampler(), 1, [PASSED] * len(bound.units))
+    outcome = group_outcome(bound, sampled, identification := identify(bound))
+    return assemble(bound, outcome, identification, "nuts", None, 0, {})

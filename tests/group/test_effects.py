@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import tva_bayes as tva
-from tva_bayes.effects.contrasts import compare
-from tva_bayes.effects.people import population_draws
-from tva_bayes.effects.summaries import savage_dickey
-from tva_bayes.inference.fits import FitView
+from tva_bayes.analysis.effects.contrasts import compare
+from tva_bayes.analysis.effects.summaries import savage_dickey
+from tva_bayes.inference.view import FitView
 
 K = np.arange(1, 7)
 # In `speeds`, the cue's deviation is added half to one level and taken half from the other.
@@ -268,7 +267,7 @@ def test_k_can_correlate_with_other_parameters(trials):
     wanted = np.array([[1, -0.4], [-0.4, 1]])
     fit = made_up_fit(trials, model("C + K ~ 1 + (1 | both | subject)"), correlation1=wanted)
     assert terms(fit)["C, K", "cor(Intercept, Intercept)"] == pytest.approx(-0.4)
-    assert population_draws(FitView(fit))["correlation1"].shape == (200, 2, 2)
+    assert FitView(fit).draws().correlations[0].shape == (200, 2, 2)
 
 
 def test_spreads_of_three_levels_are_those_of_differences_from_the_reference(trials):

@@ -10,10 +10,10 @@ from group import study
 from group.made_up import made_up_fit
 
 import tva_bayes as tva
+from tva_bayes.backend.machine_code import NativeFunction
 from tva_bayes.cli import main
 from tva_bayes.cli.folder import RECORD
-from tva_bayes.inference.group import prepare_group
-from tva_bayes.inference.native import NativeFunction
+from tva_bayes.inference.group.fit import prepare_group
 
 
 def run(*arguments):
@@ -75,7 +75,7 @@ def test_bad_input_is_refused_before_compiling(
 )
 def test_unbalanced_within_subject_factors_pass(trials, left_out, formula):
     kept = ~left_out(trials["subject"].values, trials["cue"].values == "valid")
-    design = prepare_group(tva.Model(formulas=formula), trials.isel(trial=kept)).design
+    design = prepare_group(tva.Model(formulas=formula), trials.isel(trial=kept)).bound
     assert design.predictors["C"].names == ["cue[valid]"]
 
 
@@ -100,7 +100,9 @@ def test_an_interrupted_run_uses_its_saved_fit(small_runs, small_file, tmp_path,
     record = json.loads((folder / RECORD).read_text())
     (folder / RECORD).write_text(json.dumps(record | {"status": None, "written": {}}))
     (folder / "report.html").unlink()
-    monkeypatch.setattr("tva_bayes.inference.group.sample_group", lambda *_, **__: pytest.fail())
+    monkeypatch.setattr(
+        "tva_bayes.inference.group.fit.sample_group", lambda *_, **__: pytest.fail()
+    )
     fit = tva.load_fit(folder / "group.nc")
     fit["estimates"]["problems"] = xr.Variable("unit", ["The chains disagree.", *[""] * 7])
     tva.save_fit(fit, folder / "group.nc", overwrite=True)

@@ -8,15 +8,15 @@ from group.made_up import made_up_fit
 from scipy.special import logsumexp, softmax
 
 import tva_bayes as tva
+from tva_bayes.analysis.comparison.groups import between_terms
+from tva_bayes.analysis.cross_validation.groups import loo_trials, one_subject
+from tva_bayes.analysis.cross_validation.held_out import Marginal, OwnCentring
 from tva_bayes.cli import main
-from tva_bayes.effects.people import new_subject_draws, population_draws
-from tva_bayes.evidence.group_comparison import between_terms
-from tva_bayes.evidence.group_loo import loo_trials, one_subject
-from tva_bayes.evidence.group_subject import Guide, Marginal, with_coefficients
-from tva_bayes.evidence.pointwise import pointwise
-from tva_bayes.inference.fits import FitView
-from tva_bayes.model.design import Design
-from tva_bayes.model.pooling import model_data
+from tva_bayes.inference.view import FitView
+from tva_bayes.model.bound import bound_model
+from tva_bayes.model.coordinates.deviations import pooling_of
+from tva_bayes.model.people import new_subjects
+from tva_bayes.model.results import trial_log_likelihoods
 
 
 @pytest.mark.parametrize("options", [{}, {"capacity": "traditional", "threshold": "constant"}])
@@ -25,20 +25,20 @@ def test_a_held_out_subject_matches_brute_force(trials, options):
     resampling them by their likelihood gives the posterior."""
     model = tva.Model(formulas=study.FORMULA, **options)
     view = FitView(made_up_fit(trials, model, 1000, noise=0.02, t0_spread=[6]))
-    design, rng = view.design, np.random.default_rng(0)
-    own = one_subject(design, np.flatnonzero(design.frame["subject"] == "s02")[::12])
-    people = new_subject_draws(view.design, population_draws(view), 100_000, rng)
-    loglik = pointwise(own, people).sum(axis=1)
+    bound, rng = view.bound, np.random.default_rng(0)
+    own = one_subject(bound, 1)
+    own = own.subset(np.arange(0, len(own.frame), 12))
+    people = new_subjects(bound, view.draws(100_000), 1, rng)
+    loglik = trial_log_likelihoods(own, people).sum(axis=1)
     truth = logsumexp(loglik) - math.log(len(loglik))
 
-    data = model_data(design)
-    posterior, others = (
-        with_coefficients(design, {name: value[chosen] for name, value in people.items()}, data)
-        for chosen in (rng.choice(len(loglik), 1000, p=softmax(loglik)), np.arange(1000))
+    posterior, others = people[rng.choice(len(loglik), 1000, p=softmax(loglik))], people[::100]
+    pooling = pooling_of(bound)
+    shape = pooling.centring.precision.shape
+    centring = pooling.centring._replace(
+        precision=rng.uniform(0, 2, shape), evidence=rng.normal(size=shape)
     )
-    absorbed = data["absorbed"][1]
-    guide = Guide(absorbed, rng.uniform(0, 2, len(absorbed)), rng.normal(size=len(absorbed)))
-    marginal = Marginal(own, posterior, guide, 2, rng)
+    marginal = Marginal(own, posterior, OwnCentring(pooling._replace(centring=centring), 1), 2, rng)
     for found in marginal.by_weighting(), marginal.by_refit(others, 2):
         assert found.trusted
         assert found.elpd == pytest.approx(truth, abs=0.1)
@@ -46,7 +46,7 @@ def test_a_held_out_subject_matches_brute_force(trials, options):
 
 def test_trials_a_subject_at_a_time_match_all_at_once(study_fit):
     view = FitView(study_fit)
-    logp = pointwise(view.design, view.draws())
+    logp = trial_log_likelihoods(view.bound, view.draws())
     plain = math.log(len(logp)) - logsumexp(-logp, axis=0)
     found = loo_trials(view, lambda *_: None)
     easy = found["pareto_k"] < 0.3
@@ -56,7 +56,9 @@ def test_trials_a_subject_at_a_time_match_all_at_once(study_fit):
 
 def test_terms_between_subjects_are_recognised(trials):
     def terms(formula, **options):
-        return between_terms(Design(tva.Model(formulas=formula, **options), trials, group=True))
+        return between_terms(
+            bound_model(tva.Model(formulas=formula, **options), trials, group=True)
+        )
 
     assert not terms("C ~ cue + (1 + cue | subject)")
     assert terms("C ~ cue * group") == terms("C ~ group * cue") != terms("C ~ cue + group")

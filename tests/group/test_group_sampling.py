@@ -7,11 +7,12 @@ from group import study
 from group.made_up import PASSED, made_up_fit
 
 import tva_bayes as tva
-from tva_bayes.inference import chains, group_sampling
 from tva_bayes.inference.diagnostics import Verdict
-from tva_bayes.inference.fits import FitView
-from tva_bayes.inference.group_verdict import judge_population
-from tva_bayes.inference.whitening import Curvature, mean_curvature, whitening
+from tva_bayes.inference.group import chains
+from tva_bayes.inference.group import sampling as group_sampling
+from tva_bayes.inference.group.verdict import judge_population
+from tva_bayes.inference.group.whitening import Curvature, mean_curvature, whitening
+from tva_bayes.inference.view import FitView
 
 SHORT = {"sampler": tva.Sampler(draws=40, tune=60, chains=3, retries=0), "progress": False}
 
@@ -37,8 +38,11 @@ def test_whitening_makes_a_normal_posterior_standard():
 
 def test_the_whitened_density_is_the_models(study_fit):
     view = FitView(study_fit)
-    density, x = view.compiled.density(), view.statistics["unconstrained_draw"].values[0, :5] * 1.0
-    curvature = mean_curvature(density, x.astype(float), len(view.design.subjects), 1e-5)
+    density, x = (
+        view.densities.posterior(),
+        view.statistics["unconstrained_draw"].values[0, :5] * 1.0,
+    )
+    curvature = mean_curvature(density, x.astype(float), len(view.bound.subjects), 1e-5)
     found = whitening(curvature, x.mean(axis=0), np.ones(len(curvature.population)))
     values, slopes = found.bind(density)(found.whiten(x.astype(float)))
     expected, gradient = density(x)
@@ -102,8 +106,9 @@ def sound_draws(trials):
         coordinates[0, : len(diverged_on)] = diverged_on
         found = {"diverging": coordinates >= 0, "diverging_coordinate": coordinates}
         statistics = xr.Dataset({name: (("chain", "draw"), v) for name, v in found.items()})
-        blocks = {"C": [0, 1], "C_spread": [1, 2], "deviation_latent": [2, 2 + 12 * 14]}
-        return " ".join(judge_population(view.design, posterior, statistics, blocks).problems)
+        places = {"C": np.array([0]), "C_spread": np.array([1])}
+        places["deviation_latent"] = 2 + np.arange(12 * 14).reshape(12, 14)
+        return " ".join(judge_population(view.bound, posterior, statistics, places).problems)
 
     return posterior, problems
 

@@ -3,19 +3,23 @@
 import errno
 import fcntl
 import os
+import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import numpy as np
 import pytensor
 import pytest
 
 import tva_bayes as tva
+from tva_bayes.backend.densities import Densities
+from tva_bayes.backend.gradients import density_graph
+from tva_bayes.backend.settings import pytensor_settings
 from tva_bayes.common.cache import cache_entry, cache_folder
 from tva_bayes.common.locks import locked
-from tva_bayes.inference.compiled import Compiled
-from tva_bayes.inference.pytensor_settings import pytensor_settings
-from tva_bayes.model.design import Design
+from tva_bayes.model.bound import bound_model
 
 KERNEL = """
 import sys
@@ -93,9 +97,11 @@ def test_an_entry_that_was_never_finished_is_emptied(base):
 
 def test_floatx_does_not_change_a_model():
     trials = tva.simulate("whole_report", tva.draw_population(1, seed=0), seed=0)
+    densities = Densities(bound_model(tva.Model(), trials))
+    arrays = {"model": densities.data, "places": densities.layout.places}
     with pytensor.config.change_flags(floatX="float32"), pytensor_settings():
-        graph = Compiled(Design(tva.Model(), trials))._graphs.density()
-    assert graph.x.dtype == graph.number.dtype == graph.vector.dtype == "float64"
+        graph = density_graph(densities.bound, arrays, densities.layout)
+    assert {part.dtype for part in graph} == {"float64"}
 
 
 @pytest.mark.parametrize("number", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
@@ -107,3 +113,51 @@ def test_a_share_without_locks(tmp_path, monkeypatch, number):
     with locked(Path(tmp_path, "lock"), wait=False), locked(Path(tmp_path, "lock"), wait=False):
         (tmp_path / "result").write_text("done")
     assert (tmp_path / "result").read_text() == "done"
+
+
+def test_an_edited_kernel_is_compiled_again(base, tmp_path):
+    shutil.copytree(Path(tva.__file__).parent, copy := tmp_path / "tva_bayes")
+    first = run(tmp_path)
+    assert run(tmp_path)[1] == "1"
+    with (copy / "race" / "special.py").open("a", encoding="utf-8") as file:
+        file.write("# A kernel that others call has changed.\n")
+    edited = run(tmp_path)
+    assert edited[1] == "0"
+    assert edited[2] != first[2]
+
+
+def test_entries_that_are_long_unused_leave_the_cache(base):
+    for name, days in ("old", 31), ("recent", 29), ("new", 0):
+        with cache_entry(name) as folder:
+            (folder / "code").write_text(name)
+        os.utime(folder / "checksum", (time.time() - days * 86400,) * 2)
+    assert {path.name for path in cache_folder().iterdir() if path.is_dir()} == {"recent", "new"}
+
+
+def test_both_vector_widths_give_the_same_likelihood():
+    code = """
+import sys
+from llvmlite import binding
+
+features = binding.get_host_cpu_features
+binding.get_host_cpu_features = lambda: {"avx512f": sys.argv[1] == "8"}
+from tva_bayes.race.lanes import WIDTH
+binding.get_host_cpu_features = features
+
+import numpy as np
+import tva_bayes as tva
+
+rng = np.random.default_rng(0)
+distractor = rng.random((21, 12)) < 0.3
+reported = ~distractor & (rng.random((21, 12)) < np.linspace(0, 0.8, 21)[:, None])
+shared = {"rates": rng.uniform(1, 9, (21, 12)), "exposure": rng.uniform(10, 200, 21), "mu0": 15}
+shared |= {"m": np.ones(13) / 13, "sigma0": 8}
+found = tva.report_logp(distractor=distractor, reported=reported, **shared)
+print(WIDTH, *found)
+"""
+    four, eight = (
+        np.array(subprocess.check_output([sys.executable, "-c", code, width]).split(), float)
+        for width in "48"
+    )
+    assert (four[0], eight[0]) == (4, 8)
+    np.testing.assert_allclose(four[1:], eight[1:], rtol=1e-9)

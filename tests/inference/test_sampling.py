@@ -6,9 +6,10 @@ import xarray as xr
 from scipy import stats
 
 import tva_bayes as tva
-from tva_bayes.inference import native, sampling
+from tva_bayes.backend import machine_code as native
+from tva_bayes.inference import sampling
 from tva_bayes.inference.diagnostics import Verdict, diagnose, judge
-from tva_bayes.inference.fits import FitView
+from tva_bayes.inference.view import FitView
 
 TRUTH = {"m": [0.05, 0.25, 0.4, 0.25, 0.05, 0], "C": 55, "t0": 16, "sigma0": 8, "alpha": 0.5}
 
@@ -81,7 +82,7 @@ def test_a_failed_fit_is_rerun_more_carefully_and_marked_if_it_still_fails(trial
     failed = tva.fit(trials, sampler=tva.Sampler(retries=0, **short))
     row = tva.estimates(failed).iloc[0]
     assert not row["converged"]
-    assert "--draws" in row["problems"]
+    assert "draws=10000" in row["problems"]
     rerun = tva.fit(trials, sampler=tva.Sampler(**short))
     assert rerun.attrs["converged"]
     assert rerun.attrs["attempts"] > 1
@@ -124,15 +125,15 @@ def test_a_loaded_fit_is_the_fresh_one(fit, tmp_path):
     assert FitView(loaded).model == tva.Model(lapses=True, guessing=True, alphabet=20)
     pd.testing.assert_frame_equal(tva.estimates(loaded), tva.estimates(fit))
     points = loaded["sample_stats"]["unconstrained_draw"].values
-    density = FitView(loaded).compiled.density().numbers(points)
+    density = FitView(loaded).densities.posterior().values(points)
     np.testing.assert_allclose(density, fit["sample_stats"]["lp"], rtol=1e-12)
     with pytest.raises(tva.InputError, match="already exists"):
         tva.save_fit(fit, tmp_path / "fit.nc")
 
 
 def test_the_compiled_gradient_matches_differences(fit):
-    density = FitView(fit).compiled.density()
+    density = FitView(fit).densities.posterior()
     x = fit["sample_stats"]["unconstrained_draw"].values[0, 0]
     steps = 1e-5 * np.eye(len(x))
-    expected = (density.numbers(x + steps) - density.numbers(x - steps)) / 2e-5
+    expected = (density.values(x + steps) - density.values(x - steps)) / 2e-5
     np.testing.assert_allclose(density(x)[1], expected, rtol=1e-5, atol=1e-5)

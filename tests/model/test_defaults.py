@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 import tva_bayes as tva
-from tva_bayes.evidence.candidates import paper_models
-from tva_bayes.model.design import Design
+from tva_bayes.analysis.comparison.candidates import paper_models
+from tva_bayes.backend.densities import Densities
+from tva_bayes.model.bound import bound_model
 from tva_bayes.model.identification import identify
-from tva_bayes.model.observations import observe
 
 PERSON = {"K": 3.2, "C": 60, "t0": 15, "alpha": 0.5}
 MODELS = Path(__file__).parents[2] / "models"
@@ -22,7 +22,7 @@ def trials():
 
 
 def choices(model, trials):
-    found = Design(model, trials).model
+    found = bound_model(model, trials).model
     return found.lapses, found.guessing, found.alphabet
 
 
@@ -30,7 +30,7 @@ def test_the_model_does_not_depend_on_what_was_answered(trials):
     guesser = tva.simulate(trials, PERSON | {"guess": 2, "lapse": 0.3}, seed=1)
     for own in trials, guesser, tva.paradigm("combitva", 54):
         assert choices(tva.Model(), own) == (True, True, 20)
-    assert "20 letters" in Design(tva.Model(), trials).notes[0]
+    assert "20 letters" in bound_model(tva.Model(), trials).notes[0]
     assert choices(tva.Model(alphabet=26), trials) == (True, True, 26)
 
 
@@ -65,8 +65,8 @@ def always_the_same_letters(trials):
 
 
 def thirteen_hits(_):
-    design = pd.DataFrame({"exposure": [20, 5000], "targets": "T" * 14, "trials": 5})
-    return tva.simulate(design, {"K": 13, "C": 200, "t0": 10}, seed=1)
+    bound = pd.DataFrame({"exposure": [20, 5000], "targets": "T" * 14, "trials": 5})
+    return tva.simulate(bound, {"K": 13, "C": 200, "t0": 10}, seed=1)
 
 
 @pytest.mark.parametrize(
@@ -78,35 +78,36 @@ def thirteen_hits(_):
     ],
 )
 def test_guessing_that_cannot_be_modelled_is_left_out_with_a_note(trials, change, reason):
-    design = Design(tva.Model(), change(trials))
-    observe(design)
-    assert design.model.guessing is False
-    assert reason in design.notes[0]
+    bound = bound_model(tva.Model(), change(trials))
+    assert bound.observed.luck is None
+    assert bound.model.guessing is False
+    assert reason in bound.notes[0]
 
 
 def test_guessing_that_is_asked_for_is_not_dropped_in_silence(trials):
     with pytest.raises(tva.InputError, match="column E"):
-        observe(Design(tva.Model(guessing=True), without_letters(trials)))
+        Densities(bound_model(tva.Model(guessing=True), without_letters(trials)))
 
 
 def test_more_wrong_letters_than_the_alphabet_has_are_not_refused():
     letters = np.array([list("123"), list("234")] * 2)
     shown = {"exposure": [20, 50, 90, 150], "target": True, "distractor": False, "letters": letters}
     trials = tva.make_trials(**shown, reported=np.zeros((4, 3)), response=["QWE", "", "", "1"])
-    data = observe(Design(tva.Model(), trials))
-    assert data["alphabet"] == [4]
-    assert np.isfinite(data["luck_log_ways"]).all()
+    data = bound_model(tva.Model(), trials).observed
+    assert data.luck.alphabet == [4]
+    assert np.isfinite(data.luck.log_ways).all()
 
 
 def test_an_alphabet_is_only_a_size(trials):
     assert choices(tva.Model(capacity="traditional", alphabet=26), trials) == (False, False, None)
     with pytest.raises(tva.InputError, match="displays use 20 letters"):
-        observe(Design(tva.Model(alphabet=5), trials))
+        Densities(bound_model(tva.Model(alphabet=5), trials))
 
 
 def test_guesses_that_cannot_occur_are_not_counted_as_parameters():
-    design = tva.paradigm("whole_report")
+    bound = tva.paradigm("whole_report")
     plain, guessing = (
-        identify(Design(tva.Model(max_k=4, guessing=choice), design)) for choice in (False, True)
+        identify(bound_model(tva.Model(max_k=4, guessing=choice), bound))
+        for choice in (False, True)
     )
     assert (guessing.rank - plain.rank, guessing.unidentified) == (5, [])

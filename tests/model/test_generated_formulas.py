@@ -9,12 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tva_bayes as tva
-from tva_bayes.errors import InputError
-from tva_bayes.model.coding import Coding
+from tva_bayes.common.errors import InputError
+from tva_bayes.common.nesting import arrays_in
+from tva_bayes.model.bound import bound_model
 from tva_bayes.model.conditions import Conditions
-from tva_bayes.model.design import Design
-from tva_bayes.model.pooling import model_data
-from tva_bayes.model.terms import Terms
+from tva_bayes.model.coordinates.for_sampler import ModelData
+from tva_bayes.model.formulas.coding import Coding
+from tva_bayes.model.formulas.terms import Terms
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -88,10 +89,10 @@ def trials():
 )
 def test_a_group_model_can_be_set_up_and_tabulated(trials, formula, more):
     text = formula[0] + more * ("factor(s)" not in formula[0])
-    design = Design(tva.Model(formulas=f"C + K + t0 + w ~ {text}"), trials, group=True)
-    assert all(np.isfinite(values).all() for values in model_data(design).values())
-    terms = design.predictors["C"].fixed
-    rows, to_effects = Conditions(design).basis(terms)
+    bound = bound_model(tva.Model(formulas=f"C + K + t0 + w ~ {text}"), trials, group=True)
+    assert all(np.isfinite(values).all() for values in arrays_in(ModelData.of(bound)).values())
+    terms = bound.predictors["C"].fixed
+    rows, to_effects = Conditions(bound).basis(terms)
     np.testing.assert_allclose(
         to_effects[1:] @ terms.evaluate(rows), np.eye(len(terms.names)), atol=1e-5
     )

@@ -15,7 +15,7 @@ import pytest
 from scipy import special, stats
 
 import tva_bayes as tva
-from tva_bayes.model.design import Design
+from tva_bayes.model.bound import bound_model
 from tva_bayes.model.identification import identify
 
 SIDES = {"left": [1, 2], "right": [3, 4]}
@@ -300,7 +300,7 @@ def design_of(*rows, **columns):
 
 
 def flags(trials, **options):
-    design = Design(tva.Model(**options), trials)
+    design = bound_model(tva.Model(**options), trials)
     return set(design.parameters), set(identify(design).unidentified)
 
 

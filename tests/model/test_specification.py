@@ -7,9 +7,9 @@ import pytest
 from scipy import integrate, stats
 
 import tva_bayes as tva
-from tva_bayes.model.capacities import HISTOGRAM_PRIOR
-from tva_bayes.model.design import Design
-from tva_bayes.model.priors import Prior, matching_capacity_prior
+from tva_bayes.families.capacities import HISTOGRAM_PRIOR
+from tva_bayes.families.priors import Prior, matching_capacity_prior
+from tva_bayes.model.bound import bound_model
 
 RICH = tva.Model(
     capacity="traditional",
@@ -92,7 +92,7 @@ def test_the_dirichlets_total_does_not_grow_with_the_display():
 )
 def test_a_bounded_prior_integrates_to_one(prior):
     model = tva.Model(priors={"C": prior}, bounds={"C": (20, 70)})
-    parameter = Design(model, tva.paradigm("combitva")).parameters["C"]
+    parameter = bound_model(model, tva.paradigm("combitva")).parameters["C"]
     assert parameter.prior == Prior.parse(prior)
     mass = integrate.quad(lambda c: np.exp(parameter.log_prior(np.array([c]))), 20, 70)[0]
     assert mass == pytest.approx(1)
@@ -103,8 +103,11 @@ def test_lapses_are_on_by_default_only_in_a_group_that_can_reveal_them():
     trials = tva.simulate("combitva", people, seed=0)
     pairs = trials.isel(trial=trials["target"].values.sum(axis=1) == 2)
     for group in False, True:
-        assert Design(tva.Model(), trials, group=group).has("lapse")
-        assert not Design(tva.Model(), pairs, group=group).has("lapse")
-        assert not Design(tva.Model(lapses=False), trials, group=group).has("lapse")
-        assert Design(tva.Model(capacity="traditional"), trials, group=group).has("lapse") == group
-        assert not Design(tva.Model(capacity="probit"), trials, group=group).has("lapse")
+        assert bound_model(tva.Model(), trials, group=group).has("lapse")
+        assert not bound_model(tva.Model(), pairs, group=group).has("lapse")
+        assert not bound_model(tva.Model(lapses=False), trials, group=group).has("lapse")
+        assert (
+            bound_model(tva.Model(capacity="traditional"), trials, group=group).has("lapse")
+            == group
+        )
+        assert not bound_model(tva.Model(capacity="probit"), trials, group=group).has("lapse")

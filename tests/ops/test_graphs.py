@@ -20,7 +20,7 @@ from race.helpers import (
 from reference import exact
 
 from tva_bayes import ops
-from tva_bayes.errors import InputError
+from tva_bayes.common.errors import InputError
 from tva_bayes.race import probability
 from tva_bayes.race.rates import rates_from_evidence
 

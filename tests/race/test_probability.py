@@ -9,7 +9,7 @@ from race.helpers import DISPLAY, THRESHOLDS, TRIAL, extreme_trial, without
 from reference import exact
 from scipy import stats
 
-from tva_bayes.errors import InputError
+from tva_bayes.common.errors import InputError
 from tva_bayes.race.displays import ROWS_AT_ONCE
 from tva_bayes.race.probability import encoding_probability, report_logp, score_distribution
 from tva_bayes.race.rates import rates_from_evidence

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tva_bayes as tva
-from tva_bayes.inference.fits import FitView
+from tva_bayes.analysis.prediction.curves import figure_draws, score_series
+from tva_bayes.inference.view import FitView
 from tva_bayes.report import style
-from tva_bayes.report.curves import figure_draws, score_series
 from tva_bayes.report.formats import interval, number
 
 PERSON = {"K": 3.2, "C": 50, "t0": 15, "sigma0": 8, "alpha": 0.5}

@@ -12,7 +12,7 @@ import tva_bayes as tva
 from tva_bayes.cli import build_parser
 from tva_bayes.cli.compare import _models
 from tva_bayes.cli.group import trials_and_model
-from tva_bayes.inference.fits import FitView
+from tva_bayes.inference.view import FitView
 
 FOLDER = Path(__file__).parent / "format1"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.nc"))
@@ -53,17 +53,17 @@ def test_a_fit_predicts_what_it_did(name):
 def test_a_blank_for_lapses_still_means_none():
     fit = saved("nuts")
     assert json.loads(fit.attrs["model"])["lapses"] is None
-    assert not {"lapse", "guess"} & set(FitView(fit).design.parameters)
+    assert not {"lapse", "guess"} & set(FitView(fit).bound.parameters)
 
 
 @pytest.mark.parametrize("name", ["nuts", "nuts_guessing"])
 def test_the_draws_still_belong_to_the_models_density(name):
     """Bridge sampling needs them in today's coordinates."""
     view = FitView(saved(name))
-    again = view.compiled.variables(view.statistics["unconstrained_draw"].values)
+    again = view.densities.variables(view.statistics["unconstrained_draw"].values)
     for variable in "t0", "K", "C":
         np.testing.assert_allclose(again[variable], view.tree["posterior"][variable], atol=1e-4)
-    density = view.compiled.density().numbers(view.statistics["unconstrained_draw"].values)
+    density = view.densities.posterior().values(view.statistics["unconstrained_draw"].values)
     np.testing.assert_allclose(density, view.statistics["lp"], atol=1e-6)
 
 

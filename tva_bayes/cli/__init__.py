@@ -8,8 +8,9 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from tva_bayes.cli.terminal import Status, warn
-from tva_bayes.errors import InputError, WorkerError
+from tva_bayes.cli.terminal import Status, as_flag, warn
+from tva_bayes.common.advice import spell_options
+from tva_bayes.common.errors import InputError, WorkerError
 
 # Each is a module here, with `add_arguments(parser)`, `run(args)` and a docstring for --help.
 COMMANDS = (
@@ -59,6 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Any name must print in any terminal.
         sys.stdout.reconfigure(errors="backslashreplace")
     args = build_parser().parse_args(argv)
+    spell_options(as_flag)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: warn(f"Note: {message}")
@@ -84,3 +86,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         warn(f"Interrupted. {_GO_ON}")
         return Status.INTERRUPTED
+    finally:
+        spell_options()

@@ -20,7 +20,7 @@ from tva_bayes.cli.options import (
 from tva_bayes.cli.reading import add_reading_options, read_from_options, refuse_reading_options
 from tva_bayes.cli.saved import SavedFits, fits_in
 from tva_bayes.cli.terminal import Status, say, warn
-from tva_bayes.errors import InputError
+from tva_bayes.common.errors import InputError
 
 if TYPE_CHECKING:
     from tva_bayes.model.specification import Model
@@ -77,8 +77,8 @@ def _models(args: argparse.Namespace, fits: list[Path]) -> "list[Model]":
 
     A variant that is set beside saved fits has the first one's lapses and guessing, by default.
     """
-    from tva_bayes.inference.fits import FitView
-    from tva_bayes.inference.storage import load_fit
+    from tva_bayes.inference.saved.storage import load_fit
+    from tva_bayes.inference.view import FitView
     from tva_bayes.model.specification import PAPER_MODELS, Model
 
     if args.name:
@@ -90,7 +90,8 @@ def _models(args: argparse.Namespace, fits: list[Path]) -> "list[Model]":
         if fits or len(args.models) > 1:
             if not any(kinds.values()):
                 named = base.replace(name=base.name or Path(file).stem) if file else base
-                models += [named] * (named != Model())
+                if named != Model():
+                    models.append(named)
                 continue
             usual = [base.to_dict()]
             if fits and not file:
@@ -110,13 +111,13 @@ def _models(args: argparse.Namespace, fits: list[Path]) -> "list[Model]":
 
 
 def run(args: argparse.Namespace) -> int:
+    from tva_bayes.analysis.comparison import running as comparing
+    from tva_bayes.analysis.comparison.candidates import from_fits, from_trials
+    from tva_bayes.analysis.comparison.ratio_tests import REPLICATES
     from tva_bayes.data.values import listing
-    from tva_bayes.evidence import comparing
-    from tva_bayes.evidence.candidates import from_fits, from_trials
-    from tva_bayes.evidence.ratio_tests import REPLICATES
-    from tva_bayes.inference.subjects import is_worth_retrying
-    from tva_bayes.report.comparison import FILES, write_comparison
-    from tva_bayes.report.comparison_conclusion import conclusion, unreliable_subjects
+    from tva_bayes.inference.many_subjects import is_worth_retrying
+    from tva_bayes.report.comparison.conclusion import conclusion, unreliable_subjects
+    from tva_bayes.report.comparison.page import FILES, write_comparison
 
     replicates = REPLICATES if args.replicates is None else args.replicates
     settings = comparing.checked_settings(sampler_from_options(args), replicates, args.seed)

@@ -11,7 +11,7 @@ from tva_bayes.cli.folder import run_in_folder
 from tva_bayes.cli.reading import add_reading_options, read_from_options, refuse_reading_options
 from tva_bayes.cli.saved import SavedFits, add_fits_option
 from tva_bayes.cli.terminal import Status, say, warn
-from tva_bayes.errors import InputError
+from tva_bayes.common.errors import InputError
 
 _TABLE = "libtva_fits.txt"
 
@@ -24,12 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from tva_bayes.analysis.libtva import libtva_table, write_libtva
     from tva_bayes.data import notes, write_dat
-    from tva_bayes.data.companion import companion_path
     from tva_bayes.data.export import dat_paths
+    from tva_bayes.data.files.companion import companion_path
     from tva_bayes.data.keeping import left_out
     from tva_bayes.data.values import listing
-    from tva_bayes.report.libtva import libtva_table, write_libtva
 
     if not (args.files or args.fits):
         raise InputError("Name files of trials, or --fits with a folder of results.")
@@ -62,9 +62,9 @@ def run(args: argparse.Namespace) -> int:
                 return Status.NOT_CONVERGED
         return Status.OK if fits.is_complete else Status.NOT_CONVERGED
 
-    writes = [path.name for path in (*paths, *map(companion_path, paths))] + [_TABLE] * bool(
-        args.fits
-    )
+    writes = [path.name for path in (*paths, *map(companion_path, paths))]
+    if args.fits:
+        writes.append(_TABLE)
     return run_in_folder(
         args, {"trials": trials, "fits": fits.fingerprints(), "--keep": args.keep}, writes, work
     )

@@ -14,7 +14,7 @@ from tva_bayes.cli.reading import add_reading_options, read_from_options
 from tva_bayes.cli.terminal import Status, say, warn
 
 if TYPE_CHECKING:
-    from tva_bayes.inference.subjects import Fits
+    from tva_bayes.inference.many_subjects import Fits
 
 _MOST_LISTED = 10
 
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from tva_bayes.data import check_trials, notes, write_table
-    from tva_bayes.inference.subjects import checked_parts, file_stem, fit_parts
+    from tva_bayes.inference.many_subjects import checked_parts, file_stem, fit_subjects
 
     model = options.model_from_options(args)
     trials = read_from_options(args)
@@ -45,8 +45,15 @@ def run(args: argparse.Namespace) -> int:
             warn(f"Note: {problem}")
         warn("The first fit of a new kind of model takes up to a minute longer, to compile it.")
         where = {"cores": args.cores, "scheduler": args.scheduler, "folder": folder / "fits"}
-        fits = fit_parts(
-            parts, model, sampler=sampler, seed=args.seed, keep=args.keep, digest=digest, **where
+        fits = fit_subjects(
+            trials,
+            model,
+            by=args.by,
+            sampler=sampler,
+            seed=args.seed,
+            keep=args.keep,
+            digest=digest,
+            **where,
         )
         write_table(fits.estimates, folder / "estimates.csv")
         fit_report(fits, [trials]).write(folder / "report.html")
@@ -58,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _summarise(fits: "Fits", folder: Path) -> Status:
-    from tva_bayes.inference.subjects import describe_key
+    from tva_bayes.inference.many_subjects import describe_key
     from tva_bayes.report.estimates import (
         estimated,
         key_columns,

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tva_bayes.cli.terminal import Status, warn
-from tva_bayes.errors import InputError
+from tva_bayes.common.errors import InputError
 
 RECORD = ".tva-bayes.json"
 _LOCK = ".tva-bayes.lock"
@@ -50,7 +50,7 @@ def run_in_folder(
     settings = {"command": args.command, "version": version("tva-bayes"), **settings}
     record = _Record({name: _digest(value) for name, value in settings.items()}, list(writes))
     if getattr(args, "scheduler", None):  # A mistyped address must not cost the old results.
-        from tva_bayes.inference.workers import check_scheduler
+        from tva_bayes.common.workers import check_scheduler
 
         check_scheduler(args.scheduler)
     with _reserved(folder):
@@ -59,7 +59,7 @@ def run_in_folder(
         is_same = old is not None and old.settings == record.settings
         if old and is_same and old.status is not None and not args.overwrite:
             if old.status != Status.SYSTEM and all(_is_there(folder / n) for n in old.written):
-                note = " Its report lists what failed." * (old.status != Status.OK)
+                note = " Its report lists what failed." if old.status != Status.OK else ""
                 warn(f"{folder} already holds these results, so nothing was changed.{note}")
                 return old.status
             _refuse_edited(folder, old)
@@ -95,7 +95,7 @@ def _digest(value: object) -> str:
         if dataclasses.is_dataclass(part) and not isinstance(part, type):
             return dataclasses.asdict(part)
         if hasattr(part, "data_vars"):
-            from tva_bayes.inference.fitting import trials_digest
+            from tva_bayes.inference.one_subject import trials_digest
 
             return trials_digest(part)
         raise TypeError(f"A {type(part).__name__} cannot be among a run's settings.")
@@ -104,7 +104,7 @@ def _digest(value: object) -> str:
 
 
 def _is_there(path: Path) -> bool:
-    from tva_bayes.inference.integrity import is_whole_file
+    from tva_bayes.inference.saved.integrity import is_whole_file
 
     return path.is_file() and (path.suffix != ".nc" or is_whole_file(path))
 

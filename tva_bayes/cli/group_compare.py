@@ -10,7 +10,7 @@ from tva_bayes.cli.group import files_of
 from tva_bayes.cli.options import add_keep_option, sampler_from_options
 from tva_bayes.cli.reading import read_from_options
 from tva_bayes.cli.terminal import Status, say, warn
-from tva_bayes.errors import InputError
+from tva_bayes.common.errors import InputError
 
 if TYPE_CHECKING:
     from tva_bayes.model.specification import Model
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def is_wanted(args: argparse.Namespace, fits: Sequence[Path]) -> bool:
-    from tva_bayes.inference.storage import load_fit
+    from tva_bayes.inference.saved.storage import load_fit
 
     wanted = bool(args.group or (fits and load_fit(fits[0]).attrs["kind"] == "group"))
     if args.unit and not wanted:
@@ -39,11 +39,11 @@ def is_wanted(args: argparse.Namespace, fits: Sequence[Path]) -> bool:
 
 
 def run(args: argparse.Namespace, fits: Sequence[Path], models: "Sequence[Model]") -> int:
+    from tva_bayes.analysis.comparison.candidates import labelled
+    from tva_bayes.analysis.comparison.groups import compare_groups, survey
     from tva_bayes.data import write_table
-    from tva_bayes.evidence.candidates import labelled
-    from tva_bayes.evidence.group_comparison import compare_groups, survey
-    from tva_bayes.inference.group import fit_group, prepare_group
-    from tva_bayes.report.group_comparison import comparison_page, conclusion, doubts
+    from tva_bayes.inference.group.fit import fit_group, prepare_group
+    from tva_bayes.report.comparison.groups import comparison_page, conclusion, doubts
     from tva_bayes.report.sections import add_trials
 
     for flag in ("by", "replicates", "scheduler"):
@@ -58,9 +58,7 @@ def run(args: argparse.Namespace, fits: Sequence[Path], models: "Sequence[Model]
         settings["fits"] = survey(fits).fingerprints
     else:
         trials = read_from_options(args)
-        labelled(
-            [prepare_group(model, trials).design.model for model in models], trials, group=True
-        )
+        labelled([prepare_group(model, trials).bound.model for model in models], trials, group=True)
         settings |= {"trials": trials, "group models": list(models), "sampler": sampler}
         settings["--keep"] = args.keep
 

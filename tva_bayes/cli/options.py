@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tva_bayes.cli.reading import Once, name_list, position_list
-from tva_bayes.errors import InputError
+from tva_bayes.common.errors import InputError
 
 if TYPE_CHECKING:
-    from tva_bayes.inference.nuts import Sampler
+    from tva_bayes.backend.nuts import Sampler
     from tva_bayes.model.specification import Model
 
 # `Model` checks the values: importing it to list them would slow --help down.
@@ -165,9 +165,9 @@ def sampler_from_options(
     args: argparse.Namespace, default: "Sampler | None" = None, *, method: str = "nuts"
 ) -> "Sampler":
     """`default` as changed by the options. It also checks --seed and --cores, before any work."""
-    from tva_bayes.inference.fitting import check_seed
-    from tva_bayes.inference.nuts import Sampler
-    from tva_bayes.inference.workers import available_cores
+    from tva_bayes.backend.nuts import Sampler
+    from tva_bayes.common.checking import check_seed
+    from tva_bayes.common.workers import available_cores
 
     check_seed(args.seed)
     available_cores(args.cores)

@@ -12,7 +12,7 @@ from tva_bayes.cli.folder import run_in_folder
 from tva_bayes.cli.reading import Once, refuse_reading_options
 from tva_bayes.cli.saved import SavedFits, add_fits_option
 from tva_bayes.cli.terminal import Status, say, warn
-from tva_bayes.errors import InputError
+from tva_bayes.common.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,10 +33,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from tva_bayes.analysis.prediction.checks import posterior_check, prior_check
+    from tva_bayes.analysis.prediction.predictions import predict
     from tva_bayes.data import write_table
     from tva_bayes.model.specification import Model
-    from tva_bayes.prediction.checks import posterior_check, prior_check
-    from tva_bayes.prediction.predictions import predict
     from tva_bayes.report.checks import prediction_report
 
     if sum(map(bool, (args.fits, args.parameters, args.from_prior))) != 1:

@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from tva_bayes.cli.folder import note_input
-from tva_bayes.errors import InputError
+from tva_bayes.common.errors import InputError
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -134,9 +134,8 @@ def refuse_reading_options(args: argparse.Namespace, *allowed: str) -> None:
     add_reading_options(reading := argparse.ArgumentParser())
     for name, default in vars(reading.parse_args(["FILE"])).items():
         if name not in ("files", *allowed) and getattr(args, name) != default:
-            hint = " For a number of people, use --people." * (
-                name == "subjects" and "people" in args
-            )
+            meant_people = name == "subjects" and "people" in args
+            hint = " For a number of people, use --people." if meant_people else ""
             raise InputError(f"--{name.replace('_', '-')} is for reading files of trials.{hint}")
 
 

@@ -10,7 +10,7 @@ from tva_bayes.cli import options
 from tva_bayes.cli.folder import run_in_folder
 from tva_bayes.cli.reading import add_reading_options, read_from_options
 from tva_bayes.cli.terminal import Status, say, warn
-from tva_bayes.errors import InputError
+from tva_bayes.common.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from tva_bayes.analysis.planning.reliability import parts_to_compare, reliability
     from tva_bayes.data import write_table
-    from tva_bayes.inference.subjects import checked_parts, file_stem, fit_parts
-    from tva_bayes.prediction.reliability import parts_to_compare, reliability
+    from tva_bayes.inference.many_subjects import checked_parts, file_stem, fit_subjects
     from tva_bayes.report.formats import number
     from tva_bayes.report.planning import main_rows, reliability_report
     from tva_bayes.report.sections import add_trials
@@ -38,7 +38,9 @@ def run(args: argparse.Namespace) -> int:
 
     def work(folder: Path) -> int:
         where = {"cores": args.cores, "scheduler": args.scheduler, "folder": folder / "fits"}
-        fits = fit_parts(parts, model, sampler=sampler, seed=args.seed, keep=args.keep, **where)
+        fits = fit_subjects(
+            trials, model, by=by, sampler=sampler, seed=args.seed, keep=args.keep, **where
+        )
         estimates = fits.estimates
         write_table(estimates, folder / "estimates.csv")
         table = reliability(estimates, by=by)

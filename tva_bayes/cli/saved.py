@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tva_bayes.cli.folder import RECORD, missing_fits, note_input
 from tva_bayes.cli.terminal import say, warn
-from tva_bayes.errors import InputError
+from tva_bayes.common.errors import InputError
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -45,12 +45,12 @@ class SavedFits:
         note_input(args, self.paths)
 
     def __iter__(self) -> Iterator["xr.DataTree"]:
-        from tva_bayes.inference.storage import load_fit
+        from tva_bayes.inference.saved.storage import load_fit
 
         return map(load_fit, self.paths)
 
     def fingerprints(self) -> list[str]:
-        from tva_bayes.inference.storage import load_fit, saved_fingerprint
+        from tva_bayes.inference.saved.storage import load_fit, saved_fingerprint
 
         # `load_fit` says what is wrong with a file that has no fingerprint.
         return [saved_fingerprint(path) or str(load_fit(path).attrs) for path in self.paths]
@@ -63,7 +63,7 @@ class SavedFits:
         from tva_bayes.data.dataset import refuse_dropped
         from tva_bayes.data.telling import Notes
         from tva_bayes.data.where import choose, column_in, kept_rows
-        from tva_bayes.inference.fits import FitView
+        from tva_bayes.inference.view import FitView
 
         if not args.where:
             return

@@ -11,7 +11,7 @@ from tva_bayes.cli import options, sources
 from tva_bayes.cli.folder import run_in_folder
 from tva_bayes.cli.reading import Once
 from tva_bayes.cli.terminal import Status, say, warn
-from tva_bayes.errors import InputError
+from tva_bayes.common.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,8 +62,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _people(args: argparse.Namespace, design: "xr.Dataset", model: "Model") -> "pd.DataFrame":
-    from tva_bayes.prediction.planning import USUAL_SUBJECTS
-    from tva_bayes.prediction.priors import draw_prior
+    from tva_bayes.analysis.planning.precision import USUAL_SUBJECTS
+    from tva_bayes.analysis.prediction.priors import draw_prior
 
     if sum(map(bool, (args.parameters, args.from_prior, args.set))) > 1:
         raise InputError("Choose one of --parameters, --from-prior and --set.")
@@ -82,7 +82,7 @@ def _people(args: argparse.Namespace, design: "xr.Dataset", model: "Model") -> "
 def _population(
     args: argparse.Namespace, count: int, locations: int, model: "Model"
 ) -> "pd.DataFrame":
-    from tva_bayes.prediction.people import draw_population
+    from tva_bayes.analysis.prediction.people import draw_population, refuse_unused
 
     settings: dict[str, Any] = {}
     for option in args.set:
@@ -92,20 +92,16 @@ def _population(
         except ValueError:
             raise InputError(f"--set {option} should look like t0=15 or K=3,0.8.") from None
         if name in settings or name in ("subjects", "model", "seed", "locations"):
-            raise InputError(f"--set cannot set {name}{' twice' * (name in settings)}.")
+            raise InputError(f"--set cannot set {name}{' twice' if name in settings else ''}.")
         settings[name] = values[0] if len(values) == 1 else values
     people = draw_population(count, model, seed=args.seed, locations=locations, **settings)
-    for name in settings.keys() & {"t0", "sigma0", "lapse", "guess", "C", "alpha", "persistence"}:
-        if name not in people and not (name == "t0" and "shift" in people):
-            raise InputError(f"--set {name} is not used, because the model lacks or fixes it.")
-    if "K" in settings and {"K", "m"} & set(model.fixed):
-        raise InputError("--set K is not used, because the model fixes it.")
+    refuse_unused(settings, people, model)
     return people
 
 
 def run(args: argparse.Namespace) -> int:
-    from tva_bayes.prediction.paradigms import first_subject, resized
-    from tva_bayes.prediction.simulation import refuse_too_many, simulate
+    from tva_bayes.analysis.prediction.paradigms import first_subject, resized
+    from tva_bayes.analysis.prediction.simulation import refuse_too_many, simulate
 
     model = options.model_from_options(args)
     sampler = options.sampler_from_options(args, method=model.method)
@@ -149,8 +145,8 @@ def _precision(
     settings: dict[str, Any],
     fitting: dict[str, Any],
 ) -> int:
+    from tva_bayes.analysis.planning.precision import as_truth, precision, trial_counts, true_values
     from tva_bayes.data import write_table
-    from tva_bayes.prediction.planning import as_truth, precision, trial_counts, true_values
     from tva_bayes.report.formats import number
     from tva_bayes.report.planning import main_rows, precision_report
 

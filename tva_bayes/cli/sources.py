@@ -11,13 +11,13 @@ from tva_bayes.cli.reading import (
     refuse_reading_options,
 )
 from tva_bayes.cli.terminal import say
-from tva_bayes.errors import InputError, unknown
+from tva_bayes.common.errors import InputError, unknown
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-    from tva_bayes.data.tables import TextTable
+    from tva_bayes.data.files.tables import TextTable
     from tva_bayes.model.specification import Model
 
 _FOR_DESIGNS = ("where", "unmasked", "recode", "exposure_offset", "exposure_unit", "refresh_rate")
@@ -30,8 +30,8 @@ def add_design_options(parser: argparse.ArgumentParser, *, required: bool) -> No
 
 
 def design_from_options(args: argparse.Namespace) -> "xr.Dataset":
-    from tva_bayes.prediction.design_tables import design_from_table
-    from tva_bayes.prediction.paradigms import PARADIGMS, paradigm
+    from tva_bayes.analysis.prediction.design_tables import design_from_table
+    from tva_bayes.analysis.prediction.paradigms import PARADIGMS, paradigm
 
     name, path = args.files[0], Path(args.files[0])
     is_missing = not path.exists() and not set(name) & set("*?")
@@ -51,10 +51,10 @@ def design_from_options(args: argparse.Namespace) -> "xr.Dataset":
 
 def _design_table(args: argparse.Namespace) -> "TextTable | None":
     """None if the files hold trials, or anything else that the reader of trials should judge."""
-    from tva_bayes.data.header import standard_role
+    from tva_bayes.analysis.prediction.design_tables import is_design, is_design_title
+    from tva_bayes.data.files.header import standard_role
+    from tva_bayes.data.files.tables import RaggedRowError, read_text_table
     from tva_bayes.data.names import match_column
-    from tva_bayes.data.tables import RaggedRowError, read_text_table
-    from tva_bayes.prediction.design_tables import is_design, is_design_title
 
     path, columns = Path(args.files[0]), reading_options(args)["columns"]
     if len(args.files) > 1 or not path.is_file() or path.suffix.lower() == ".dat":
@@ -79,7 +79,7 @@ def _design_table(args: argparse.Namespace) -> "TextTable | None":
 
 def refuse_unused_options(args: argparse.Namespace, people: "pd.DataFrame", model: "Model") -> None:
     """Given people have their values already, whatever a formula or a fixed value says."""
-    from tva_bayes.prediction.given import flatten
+    from tva_bayes.analysis.prediction.given import flatten
 
     if args.formulas:
         raise InputError("--formula has no effect on given parameters. Give a row a condition.")
@@ -89,9 +89,12 @@ def refuse_unused_options(args: argparse.Namespace, people: "pd.DataFrame", mode
 
 
 def read_parameters(args: argparse.Namespace) -> "pd.DataFrame":
-    from tva_bayes.data.tables import read_text_table
-    from tva_bayes.prediction.given import describes_person
-    from tva_bayes.prediction.parameter_tables import is_parameter_title, parameters_from_table
+    from tva_bayes.analysis.prediction.given import describes_person
+    from tva_bayes.analysis.prediction.parameter_tables import (
+        is_parameter_title,
+        parameters_from_table,
+    )
+    from tva_bayes.data.files.tables import read_text_table
 
     table = read_text_table(args.parameters, args.encoding, is_parameter_title)
     people = parameters_from_table(table)

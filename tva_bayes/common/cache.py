@@ -10,6 +10,7 @@ import stat
 import sys
 import tempfile
 import threading
+import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +20,7 @@ from platformdirs import user_cache_path
 from tva_bayes.common.locks import locked
 
 _CHECKSUM = "checksum"
+_SECONDS_UNUSED = 30 * 24 * 3600
 _ONE_THREAD = threading.RLock()  # Numba's choice of folder is global.
 
 
@@ -115,3 +117,16 @@ def cache_entry(name: str) -> Iterator[Path]:
             numba.config.CACHE_DIR = usual
         if (after := _checksum(folder)) != before:
             record.write_bytes(after)
+            _remove_old_entries(folder.parent)
+        record.touch()
+
+
+def _remove_old_entries(cache: Path) -> None:
+    """An entry's checksum was last touched when the entry was last used."""
+    for record in cache.glob(f"*/{_CHECKSUM}"):
+        lock = record.parent.with_name(f"{record.parent.name}.lock")
+        with contextlib.suppress(OSError):  # Another process is using it, or has removed it.
+            if time.time() - record.stat().st_mtime > _SECONDS_UNUSED:
+                with locked(lock, wait=False):
+                    shutil.rmtree(record.parent)
+                    lock.unlink()

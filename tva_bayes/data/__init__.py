@@ -1,5 +1,6 @@
 """The trials Dataset, with its readers, checks and writers."""
 
+from tva_bayes.common.files import safe_file_name, write_table, write_text
 from tva_bayes.data.checks import TrialCheck, check_trials
 from tva_bayes.data.dataset import (
     MAX_ITEMS,
@@ -9,7 +10,6 @@ from tva_bayes.data.dataset import (
     split_trials,
 )
 from tva_bayes.data.export import write_csv, write_dat
-from tva_bayes.data.output import safe_file_name, write_table, write_text
 from tva_bayes.data.reading import read_trials
 from tva_bayes.data.summaries import display_types, error_rate, exposure_levels
 from tva_bayes.data.telling import notes

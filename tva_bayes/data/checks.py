@@ -55,9 +55,8 @@ def _table(frame: pd.DataFrame) -> str:
     shown = frame.head(_ROWS_PRINTED).to_string(
         index=False, na_rep="-", float_format="{:.2f}".format
     )
-    return shown + f"\n... and {len(frame) - _ROWS_PRINTED:,} more rows" * (
-        len(frame) > _ROWS_PRINTED
-    )
+    more = len(frame) - _ROWS_PRINTED
+    return f"{shown}\n... and {more:,} more rows" if more > 0 else shown
 
 
 def check_trials(trials: xr.Dataset, by: str | Iterable[str] | None = ()) -> TrialCheck:
@@ -91,7 +90,7 @@ def check_trials(trials: xr.Dataset, by: str | Iterable[str] | None = ()) -> Tri
         return table.rename(columns=clashes).reset_index()
 
     design = summarise(
-        ["condition"] * bool((rows["condition"] != "").any()) + ["display", "masked"],
+        (["condition"] if (rows["condition"] != "").any() else []) + ["display", "masked"],
         subjects=("subject", "nunique"),
         exposures=("exposure", "nunique"),
         shortest=("measured", "min"),

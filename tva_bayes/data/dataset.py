@@ -9,6 +9,9 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from tva_bayes.common.advice import option
+from tva_bayes.common.arrays import Flags, Texts
+from tva_bayes.common.errors import InputError
 from tva_bayes.data.names import (
     INDICATOR_ALPHABET,
     PER_LOCATION,
@@ -19,17 +22,7 @@ from tva_bayes.data.names import (
     match_column,
 )
 from tva_bayes.data.symbols import check_letters, joined, score
-from tva_bayes.data.values import (
-    MAX_LABEL_LENGTH,
-    Flags,
-    Places,
-    Texts,
-    case_twins,
-    labels,
-    merging,
-    texts,
-)
-from tva_bayes.errors import InputError
+from tva_bayes.data.values import MAX_LABEL_LENGTH, Places, case_twins, labels, merging, texts
 
 MAX_ITEMS = 20
 MAX_EXPOSURE = 60_000
@@ -194,7 +187,7 @@ def refuse_dropped(trials: xr.Dataset, names: Iterable[str]) -> None:
         ):
             raise InputError(
                 f"The column {column} was not saved with the fit, because its analysis did not use "
-                f"it. Fit the trials again with --keep {column}, or keep=[{column!r}] in Python."
+                f"it. Fit the trials again with {option('keep', [column])}."
             )
 
 
@@ -214,7 +207,8 @@ def refuse_unclear_levels(trials: xr.Dataset, columns: Iterable[str]) -> None:
     places = Places(trials["file"].values, trials["line"].values)
     for name in columns:
         cells = labels(pd.Series(trials[name].values))
-        places.refuse(cells == "", f"{name} is missing. Fill it in, or leave it out with --where.")
+        advice = f"Fill it in, or leave it out with {option('where')}."
+        places.refuse(cells == "", f"{name} is missing. {advice}")
         if name != "subject" and (twins := case_twins(pd.Series(cells.unique()))):
             places.refuse(cells == twins[1], f"{name} is {twins[1]!r} here. {merging(name, twins)}")
 

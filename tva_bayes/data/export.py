@@ -9,22 +9,22 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tva_bayes.data.companion import companion_path, companion_text
-from tva_bayes.data.dataset import covariate_frame, letters_known
-from tva_bayes.data.keeping import for_saving
-from tva_bayes.data.layout import DAT_HEADER
-from tva_bayes.data.names import PER_TRIAL
-from tva_bayes.data.output import (
+from tva_bayes.common.errors import InputError
+from tva_bayes.common.files import (
     is_plain_name,
     refuse_existing,
     safe_file_name,
     write_table,
     write_text,
 )
+from tva_bayes.data.dataset import covariate_frame, letters_known
+from tva_bayes.data.files.companion import companion_path, companion_text
+from tva_bayes.data.files.layout import DAT_HEADER
+from tva_bayes.data.keeping import for_saving
+from tva_bayes.data.names import PER_TRIAL
 from tva_bayes.data.summaries import display_types, exposure_levels
 from tva_bayes.data.symbols import invented_letters, invented_response, joined
 from tva_bayes.data.values import labels
-from tva_bayes.errors import InputError
 
 
 def _as_table(trials: xr.Dataset) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
-from tva_bayes.errors import unknown
+from tva_bayes.common.errors import unknown
 
 REQUIRED_ROLES = ("exposure", "targets", "response")
 ROLES = (*REQUIRED_ROLES, "subject", "condition", "distractors", "masked", "is_target")

@@ -8,19 +8,24 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tva_bayes.data import overlooked
-from tva_bayes.data.choosing import Selection, choose_again, choose_rows
+from tva_bayes.common.errors import InputError
 from tva_bayes.data.dataset import assemble, has_letters
-from tva_bayes.data.exposures import ms_per_unit, read_exposures, refuse_other_units
-from tva_bayes.data.header import Columns, check_roles, expand, is_denial
+from tva_bayes.data.files.header import Columns, check_roles, expand, is_denial
+from tva_bayes.data.files.pattern import NamePattern
+from tva_bayes.data.files.sources import Collector, PathName, collect_files, collect_frame
+from tva_bayes.data.files.subjects import (
+    read_subject_table,
+    refuse_double_claims,
+    refuse_pooled_people,
+)
 from tva_bayes.data.names import RESERVED, as_list, safe_name
-from tva_bayes.data.pattern import NamePattern
-from tva_bayes.data.positions import from_indicators, from_letter_columns
-from tva_bayes.data.recoding import Recoding, one_a_column
-from tva_bayes.data.responses import read_responses
-from tva_bayes.data.screen import Screen, moved, on_one_screen
-from tva_bayes.data.sources import Collector, PathName, collect_files, collect_frame
-from tva_bayes.data.subjects import read_subject_table, refuse_double_claims, refuse_pooled_people
+from tva_bayes.data.parsing import overlooked
+from tva_bayes.data.parsing.choosing import Selection, choose_again, choose_rows
+from tva_bayes.data.parsing.exposures import ms_per_unit, read_exposures, refuse_other_units
+from tva_bayes.data.parsing.positions import from_indicators, from_letter_columns
+from tva_bayes.data.parsing.recoding import Recoding, one_a_column
+from tva_bayes.data.parsing.responses import read_responses
+from tva_bayes.data.parsing.screen import Screen, moved, on_one_screen
 from tva_bayes.data.symbols import read_displays, score
 from tva_bayes.data.telling import Notes, with_notes
 from tva_bayes.data.values import (
@@ -33,7 +38,6 @@ from tva_bayes.data.values import (
     map_distinct,
     without_missing,
 )
-from tva_bayes.errors import InputError
 
 type Source = PathName | Iterable[PathName] | pd.DataFrame | xr.Dataset
 

@@ -4,8 +4,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from tva_bayes.common.arrays import Floats, Texts
 from tva_bayes.data.dataset import MAX_ITEMS, has_letters
-from tva_bayes.data.values import Floats, Texts
 
 MAX_LEVELS = 12
 
@@ -23,7 +23,7 @@ def error_rate(trials: xr.Dataset) -> float:
 def display_types(trials: xr.Dataset) -> Texts:
     """Each trial's numbers of targets and distractors, such as "6T" or "2T4D"."""
     sizes = range(MAX_ITEMS + 1)
-    names = np.array([[f"{t}T" + f"{d}D" * (d > 0) for d in sizes] for t in sizes])
+    names = np.array([[f"{t}T" + (f"{d}D" if d > 0 else "") for d in sizes] for t in sizes])
     return np.asarray(
         names[trials["target"].values.sum(axis=1), trials["distractor"].values.sum(axis=1)]
     )

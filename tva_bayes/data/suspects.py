@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tva_bayes.common.advice import option
 from tva_bayes.data.dataset import trial_columns
 from tva_bayes.data.names import POSITIONS_IN_FILE
-from tva_bayes.data.screen import mapping_advice
+from tva_bayes.data.parsing.screen import mapping_advice
 from tva_bayes.data.summaries import exposure_levels
 from tva_bayes.data.values import Places, case_twins, count, labels, listing, merging
 
@@ -123,7 +124,7 @@ def _unlike_conditions(rows: pd.DataFrame) -> Iterator[str]:
         )
         yield (
             f"Conditions alike in display and exposure differ in score: {listing(gaps)}. If the "
-            f"better ones had no mask, use --unmasked {','.join(sorted(found['condition']))}."
+            f"better ones had no mask, use {option('unmasked', sorted(found['condition']))}."
         )
 
 
@@ -133,7 +134,7 @@ def _poor_reports(rows: pd.DataFrame) -> Iterator[str]:
     if silent.any():
         yield (
             f"No target was ever reported by {listing(totals.index[silent])}. Check the response "
-            "column, or leave them out with --where."
+            f"column, or leave them out with {option('where')}."
         )
     letters = totals["score"] + totals["errors"]
     rates = (totals["errors"] / letters)[(letters >= _ENOUGH_LETTERS) & ~silent]
@@ -164,8 +165,8 @@ def _unlikely_responses(rows: pd.DataFrame) -> Iterator[str]:
         examples = (f"{text} ({places.name(i)})" for i, text in enumerate(firsts["response"]))
         yield (
             f"The response does not look like a report on {count(len(odd), 'trial')}: "
-            f"{listing(examples, 3, '; ')}. If it stands for nothing, use --recode "
-            '"response: WORD = -".'
+            f"{listing(examples, 3, '; ')}. If it stands for nothing, use "
+            f"{option('recode', {'response': {'WORD': '-'}})}."
         )
 
 

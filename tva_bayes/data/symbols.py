@@ -6,13 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tva_bayes.data.values import (
-    MISSING,
-    UNSAVED_FORMULA,
-    Flags,
-    Places,
-    Texts,
-)
+from tva_bayes.common.arrays import Flags, Texts
+from tva_bayes.data.values import MISSING, UNSAVED_FORMULA, Places
 
 MAX_LOCATIONS = 64
 FIRST_IDEOGRAPH = 0x4E00  # Thousands of symbols that have no case.

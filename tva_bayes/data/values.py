@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import NDArray
 
+from tva_bayes.common.advice import option
+from tva_bayes.common.errors import InputError
 from tva_bayes.data.telling import Notes
-from tva_bayes.errors import InputError
 
 type Flags = NDArray[np.bool_]
 type Floats = NDArray[np.float64]
@@ -37,8 +39,8 @@ class Places:
     line: NDArray[np.int64]
 
     @classmethod
-    def of(cls, rows: pd.DataFrame) -> "Places":
-        return cls(rows["file"].to_numpy(), rows["line"].to_numpy())
+    def of(cls, rows: "pd.DataFrame | xr.Dataset") -> "Places":
+        return cls(np.asarray(rows["file"]), np.asarray(rows["line"]))
 
     def name(self, row: int) -> str:
         file, line = self.file[row], self.line[row]
@@ -49,7 +51,9 @@ class Places:
         rows = np.flatnonzero(bad)
         if rows.size:
             row = int(rows[0])
-            others = f" The same goes for {count(rows.size - 1, 'more row')}." * (rows.size > 1)
+            others = (
+                f" The same goes for {count(rows.size - 1, 'more row')}." if rows.size > 1 else ""
+            )
             text = cause if isinstance(cause, str) else cause(row)
             raise InputError(f"{self.name(row)}: {text}{others}")
 
@@ -60,9 +64,8 @@ def count(number: int | np.integer, noun: str) -> str:
 
 def listing(items: Iterable[object], limit: int = 8, separator: str = ", ") -> str:
     names = [str(item) for item in items]
-    return separator.join(names[:limit]) + f" and {len(names) - limit:,} more" * (
-        len(names) > limit
-    )
+    shown, more = separator.join(names[:limit]), len(names) - limit
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def label(value: object) -> str:
@@ -155,7 +158,8 @@ def case_twins(levels: pd.Series) -> list[str]:
 def merging(name: str, twins: list[str]) -> str:
     return (
         f"These values of {name} differ only in case or spaces: {listing(twins)}. Merge them with "
-        f'--recode "{name}: {",".join(twins[1:])} = {twins[0]}", or give one a clearer name.'
+        f"{option('recode', {name: dict.fromkeys(twins[1:], twins[0])})}, or give one a clearer "
+        "name."
     )
 
 

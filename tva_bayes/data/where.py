@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from tva_bayes.common.arrays import Flags
+from tva_bayes.common.errors import InputError, unknown
 from tva_bayes.data.names import find_column
 from tva_bayes.data.telling import Notes
-from tva_bayes.data.values import Flags, count, flag_word, labels, listing, numbers
-from tva_bayes.errors import InputError, unknown
+from tva_bayes.data.values import count, flag_word, labels, listing, numbers
 
 _ORDERINGS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _SYNTAX = re.compile(r"([^=!<>~]+)(==|!=|<>|~=|<=|>=|=|<|>)(?![=<>])(.+)")
@@ -43,7 +44,7 @@ def choose(text: str, rows: pd.DataFrame) -> Choice:
         raise InputError(
             f"Cannot understand the condition {text!r}. Write a column, one of == != < <= > >=, "
             'and a value, as in "block != practice" or "subject == 1,2,5". Give each condition '
-            "its own --where."
+            "by itself."
         )
     column, sign, value = find_column(parts[1], rows.columns), parts[2], parts[3].strip()
     cells = labels(rows[column])

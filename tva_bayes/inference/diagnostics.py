@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tva_bayes.common.advice import option
+from tva_bayes.common.arrays import Floats
 from tva_bayes.inference.mixing import FEWEST_DRAWS, mixing
-from tva_bayes.race.rows import Floats
 
 LARGEST_R_HAT = 1.01
 SMALLEST_ESS = 400
@@ -84,6 +85,7 @@ def judge(table: pd.DataFrame, divergences: int = 0, tolerated: float = 1) -> Ve
 
 
 def advice(verdict: Verdict) -> str:
-    steps = ["more draws (--draws 10000)"] * (not verdict.mixed)
-    steps += ["smaller steps (--target-accept 0.999)"] * bool(verdict.divergences)
-    return f"Check the trials (tva-bayes check), then try {', '.join(steps)}, or a simpler model."
+    steps = [] if verdict.mixed else [f"more draws ({option('draws', 10000)})"]
+    if verdict.divergences:
+        steps.append(f"smaller steps ({option('target_accept', 0.999)})")
+    return f"Check the trials, then try {', '.join(steps)}, or a simpler model."

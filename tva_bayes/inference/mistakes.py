@@ -6,26 +6,26 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tva_bayes.common.errors import InputError
 from tva_bayes.data import covariate_frame
 from tva_bayes.data.dataset import refuse_dropped, refuse_unclear_levels
 from tva_bayes.data.names import POSITIONS_IN_FILE
-from tva_bayes.data.screen import mapping_advice
+from tva_bayes.data.parsing.screen import mapping_advice
 from tva_bayes.data.values import Places, labels, listing
-from tva_bayes.errors import InputError
-from tva_bayes.model.design import Design
+from tva_bayes.model.bound import BoundModel
+from tva_bayes.model.formulas.terms import Terms
 from tva_bayes.model.specification import Model
-from tva_bayes.model.terms import Terms
 
 _FEW = 0.25
 
 
-def check_design(design: Design) -> None:
+def check_design(bound: BoundModel) -> None:
     """For new fits only, so that saved ones always open."""
-    refuse_unclear_levels(design.trials, design.factors)
-    if POSITIONS_IN_FILE not in design.frame:
+    refuse_unclear_levels(bound.trials, bound.factors)
+    if POSITIONS_IN_FILE not in bound.frame:
         return
-    sizes, locations = design.frame[POSITIONS_IN_FILE].unique(), design.trials.sizes["location"]
-    model = design.model
+    sizes, locations = bound.frame[POSITIONS_IN_FILE].unique(), bound.trials.sizes["location"]
+    model = bound.model
     kinds = {model.weights, model.speed, model.selectivity}
     if ("region" in kinds and min(sizes) < locations) or ("location" in kinds and len(sizes) > 1):
         raise InputError(mapping_advice(sizes.tolist(), locations))
@@ -35,7 +35,7 @@ def check_group(model: Model, trials: xr.Dataset) -> None:
     if model.method == "ml":
         raise InputError(
             "A group fit samples the posterior, and has no maximum-likelihood method. "
-            "For that, fit each subject separately: tva-bayes fit --method ml."
+            "For that, fit each subject separately."
         )
     refuse_dropped(trials, model.columns)
     frame, formulas = covariate_frame(trials), set(model.formula_by_parameter().values())
@@ -64,7 +64,7 @@ def refuse_split_subjects(frame: pd.DataFrame, column: str, advice: str) -> None
     own = cells["value"][subject == split[0]]
     counts = own.value_counts()
     row = int(own.index[own == counts.index[-1]][0])
-    more = f" The same goes for {listing(names[split[1:]])}." * (len(split) > 1)
+    more = f" The same goes for {listing(names[split[1:]])}." if len(split) > 1 else ""
     raise InputError(
         f"{Places.of(frame).name(row)}: subject {names[split[0]]} has {column} "
         f"{counts.index[-1]!r} here, but {counts.index[0]!r} on {counts.iloc[0]} other trials."

@@ -6,7 +6,7 @@ They equal ArviZ's, which takes one series at a time. Arrays are (series, chain,
 import numpy as np
 from scipy import fft, special, stats
 
-from tva_bayes.race.rows import Floats
+from tva_bayes.common.arrays import Floats
 
 FEWEST_DRAWS = 4
 
@@ -64,4 +64,4 @@ def _effective_size(series: Floats) -> Floats:
     remainder = np.where((even[stop] > 0) | (pairs[stop] >= 0), even[stop], 0)
     time = 2 * (np.minimum.accumulate(pairs, axis=1) * is_counted).sum(axis=1) + remainder - 1
     size = chains * draws / np.maximum(time, 1 / np.log10(chains * draws))
-    return np.where(np.ptp(series, axis=(1, 2)) > 0, size, chains * draws)
+    return np.asarray(np.where(np.ptp(series, axis=(1, 2)) > 0, size, chains * draws))

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from tva_bayes.inference.compiled import Compiled
+from tva_bayes.backend.densities import Densities
+from tva_bayes.backend.nuts import MOST_DRAWS, Run, Sampler
 from tva_bayes.inference.diagnostics import Verdict, diagnose_variables, judge
-from tva_bayes.inference.nuts import MOST_DRAWS, Run, Sampler
 
 SOUND_R_HAT = 1.05
 _MOST_STORED = 8e7  # Numbers in one run's draws, which keeps a retry within a few GB.
@@ -44,10 +44,10 @@ def _is_only_short(sampler: Sampler, verdict: Verdict, dim: int) -> bool:
 
 
 def sample(
-    compiled: Compiled, sampler: Sampler, seed: np.random.SeedSequence, *, cores: int
+    densities: Densities, sampler: Sampler, seed: np.random.SeedSequence, *, cores: int
 ) -> Sampled:
-    density = compiled.density()
-    start = np.array(density.facts["start"])
+    density = densities.posterior()
+    start = densities.layout.start
     kept: list[xr.Dataset] = []
     states, attempt = seed.generate_state(sampler.retries + 1), 0
     while True:
@@ -58,7 +58,7 @@ def sample(
             sampler = dataclasses.replace(sampler, draws=2 * sampler.draws)
             statistics = xr.concat([kept.pop(), statistics], "draw")
             statistics["draw"] = np.arange(sampler.draws)
-        posterior = compiled.variables(statistics["unconstrained_draw"].values)
+        posterior = densities.variables(statistics["unconstrained_draw"].values)
         verdict = judge(diagnose_variables(posterior), int(statistics["diverging"].sum()))
         if attempt == len(states) or not verdict.problems:
             return Sampled(posterior, statistics, verdict, sampler, attempt)

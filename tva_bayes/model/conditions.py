@@ -2,19 +2,18 @@
 
 import itertools
 import math
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tva_bayes.common.arrays import Floats
+from tva_bayes.common.errors import InputError, unknown
 from tva_bayes.data.names import find_column
 from tva_bayes.data.values import label, labels, listing
-from tva_bayes.errors import InputError, unknown
-from tva_bayes.model.design import Design
-from tva_bayes.model.terms import Terms
-from tva_bayes.race.rows import Floats
+from tva_bayes.model.bound import BoundModel
+from tva_bayes.model.formulas.terms import Terms
 
 MOST_CONDITIONS = 1000
 _SLOPE_STEP = 0.01  # In standard deviations of the covariate.
@@ -24,45 +23,29 @@ def describe(levels: Mapping[str, Any]) -> str:
     return ", ".join(f"{name} = {label(level)}" for name, level in levels.items())
 
 
-def sources(design: Design, quantity: str) -> list[str]:
-    """The estimated parameters that a column of the estimates follows from."""
-    distribution, location, spread = design.threshold
-    threshold = [location, spread if distribution == "exponential" else None]
-    derived = {
-        "K": [*design.capacity.names, "lapse"],
-        "K_attentive": list(design.capacity.names),
-        "t0": [parameter.name for parameter in threshold if parameter],
-        "effectiveness": ["C"],
-        "laterality": ["w"],
-    }
-    stem = quantity if design.has(quantity) else re.sub(r"_.*|(?<!^t)\d+$", "", quantity)
-    names = derived.get(quantity) or derived.get(stem) or [stem]
-    return [name for name in names if name in design.parameters]
-
-
 class Conditions:
     """`levels` has each factor's, the reference first. `reference` has covariates at their mean."""
 
-    def __init__(self, design: Design) -> None:
-        self.design = design
+    def __init__(self, bound: BoundModel) -> None:
+        self.bound = bound
         ordered = {
             column: levels
-            for predictor in design.predictors.values()
+            for predictor in bound.predictors.values()
             for terms in predictor.terms
             for column, levels in terms.levels.items()
         }
         self.levels: dict[str, list[Any]] = {
-            name: ordered.get(name) or sorted(design.frame[name].astype(float).unique())
-            for name in design.factors
+            name: ordered.get(name) or sorted(bound.frame[name].astype(float).unique())
+            for name in bound.factors
         }
-        self.reference = {"subject": design.subjects[0]}
+        self.reference = {"subject": bound.frame["subject"].iloc[0]}
         self.reference |= {name: levels[0] for name, levels in self.levels.items()}
-        self.reference |= {name: float(design.frame[name].mean()) for name in design.covariates}
-        self.step = {n: _SLOPE_STEP * float(design.frame[n].std()) for n in design.covariates}
+        self.reference |= {name: float(bound.frame[name].mean()) for name in bound.covariates}
+        self.step = {n: _SLOPE_STEP * float(bound.frame[n].std()) for n in bound.covariates}
 
     def terms_of(self, quantity: str) -> list[frozenset[str]]:
         """The columns of each term that moves a quantity."""
-        predictors = (self.design.predictors[name] for name in sources(self.design, quantity))
+        predictors = (self.bound.predictors[name] for name in self.bound.sources(quantity))
         return [used for p in predictors for t in p.terms for used in t.used_by.values()]
 
     def factors_of(self, quantity: str) -> tuple[str, ...]:
@@ -93,7 +76,7 @@ class Conditions:
     def between_subjects(self) -> list[str]:
         """The columns in the formulas that vary within nobody."""
         names = [*self.levels, *self.step]
-        varies = self.design.frame.groupby("subject")[names].nunique().max() > 1
+        varies = self.bound.frame.groupby("subject")[names].nunique().max() > 1
         return [name for name in names if not varies[name]]
 
     def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -126,7 +109,7 @@ class Conditions:
         used = sorted(terms.used_by.values(), key=len)
         tiers = [self.grid(sorted(columns - {"subject"})) for columns in (frozenset[str](), *used)]
         # Curves need more than two values of a covariate, and the trials have enough.
-        seen = self.design.frame[list(dict.fromkeys(terms.columns.values()))].drop_duplicates()
+        seen = self.bound.frame[list(dict.fromkeys(terms.columns.values()))].drop_duplicates()
         text = {name: labels(seen[name]) for name in seen if name in terms.levels}
         others = {name: value for name, value in self.reference.items() if name not in seen}
         tiers.append(seen.assign(**text, **others))

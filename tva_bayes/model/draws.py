@@ -1,66 +1,76 @@
-"""Draws of the `raw` parameters, on the first axis, and new people for each draw of a group's."""
+"""Draws of everything that a model estimates, or a single value of each."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
-from tva_bayes.model import pooling
-from tva_bayes.model.capacities import cutpoints_of
-from tva_bayes.model.design import Design
-from tva_bayes.model.maths import Arrays
-from tva_bayes.model.variables import effect_prior
-from tva_bayes.race.rows import Floats
+from tva_bayes.families.maths import Array, Arrays
 
 _NUMBERS_AT_ONCE = 2_000_000
 
 
-def count_draws(raw: Arrays) -> int:
-    return len(next(iter(raw.values())))
+@dataclass(frozen=True)
+class Draws:
+    """Arrays, whose leading axes are any draws, or the tensors of a graph."""
 
+    base: Arrays
+    """By parameter, as (label,): its value for the average trial of the typical person. A group's
+    histogram comes with its `cutpoints`."""
+    effects: Array | None = None
+    """The coefficients of all the formulas, end to end. See `Structure.effects_on`."""
+    deviation: Array | None = None
+    """(subject, column), on the link scales. See `Structure.deviation_columns`."""
+    spreads: Arrays = field(default_factory=dict)
+    """By parameter, as (effect,): the SD between subjects of each of its varying effects."""
+    correlations: tuple[Array, ...] = ()
+    """A matrix for each of `Structure.correlated_blocks`."""
 
-def batches(raw: Arrays, size: int) -> Iterator[Arrays]:
-    """The draws, a few at a time, when each makes about `size` numbers."""
-    step = max(1, _NUMBERS_AT_ONCE // size)
-    for start in range(0, count_draws(raw), step):
-        yield {name: value[start : start + step] for name, value in raw.items()}
+    def each(self, change: Callable[[Array], Array]) -> Self:
+        """With every array changed."""
+        return type(self)(
+            {name: change(value) for name, value in self.base.items()},
+            None if self.effects is None else change(self.effects),
+            None if self.deviation is None else change(self.deviation),
+            {name: change(value) for name, value in self.spreads.items()},
+            tuple(map(change, self.correlations)),
+        )
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """One after another, along the first axis."""
+        arrays: list[list[Array]] = [[] for _ in parts]
+        for part, own in zip(parts, arrays, strict=True):
+            part.each(own.append)
+        alike = zip(*arrays, strict=True)
+        return parts[0].each(lambda _: np.concatenate(next(alike)))
 
-def only_subject(raw: Arrays, subject: int) -> Arrays:
-    """The same draws, with this subject as the first and only one."""
-    return raw | {"deviation": raw["deviation"][:, subject, None]} if "deviation" in raw else raw
+    def __getitem__(self, chosen: Any) -> Self:
+        return self.each(lambda value: value[chosen])
 
+    @property
+    def count(self) -> int:
+        """The number of draws."""
+        return len(next(iter(self.base.values()), self.effects))  # type: ignore[arg-type]
 
-def prior_raw(design: Design, count: int, rng: np.random.Generator) -> Arrays:
-    """Draws of the parameters and their fixed effects from their priors."""
-    raw = {}
-    for name, parameter in design.parameters.items():
-        predictor = design.predictors[name]
-        if not parameter.is_offset:
-            raw[name] = parameter.draw_prior(rng, count)
-        if predictor.names:
-            mean, sd = effect_prior(design, name).arguments
-            means = mean * predictor.unit_effects[:, None]
-            steps = rng.normal(means, sd, (count, len(predictor.names), parameter.size))
-            raw[f"{name}_effect"] = steps / predictor.step[:, None]
-    if design.group and "m" in raw:
-        raw["cutpoints"] = cutpoints_of(raw["m"])
-    return raw
+    def batches(self, size: int) -> Iterator[Self]:
+        """The draws, a few at a time, when each makes about `size` numbers."""
+        step = max(1, _NUMBERS_AT_ONCE // max(size, 1))
+        return (self[start : start + step] for start in range(0, self.count, step))
 
+    def mean(self) -> Self:
+        """As a single draw."""
+        return self.each(lambda value: value.mean(axis=0, keepdims=True))
 
-def deviation_factor(design: Design, raw: Arrays) -> Floats:
-    """(draw, ·, ·): the Cholesky factor of the covariance of a subject's deviations."""
-    spreads = [raw[name] for name in pooling.spread_names(design)]
-    sd = pooling.column_sd(design, np.hstack([np.empty((count_draws(raw), 0)), *spreads]))
-    effect = pooling.effect_of_column(design)
-    factor = np.tile(np.eye(len(effect)), (len(sd), 1, 1))
-    for number, block in enumerate(pooling.correlated_blocks(design), 1):
-        columns = np.searchsorted(effect, block)
-        factor[:, columns[:, None], columns] = np.linalg.cholesky(raw[f"correlation{number}"])
-    return np.asarray(sd[:, :, None] * factor)
+    def with_base(self, changes: Arrays) -> Self:
+        return replace(self, base=self.base | changes)
 
+    def with_people(self, deviation: Array) -> Self:
+        return replace(self, deviation=deviation)
 
-def new_subjects(design: Design, raw: Arrays, people: int, rng: np.random.Generator) -> Arrays:
-    """The draws, with fresh people as their `deviation`."""
-    factor = deviation_factor(design, raw)
-    scores = rng.standard_normal((len(factor), people, factor.shape[1]))
-    return raw | {"deviation": scores @ factor.mT}
+    def only_subject(self, subject: int) -> Self:
+        """With this subject as the first and only one."""
+        return (
+            self if self.deviation is None else self.with_people(self.deviation[:, subject, None])
+        )

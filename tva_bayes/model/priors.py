@@ -1,154 +1,61 @@
-"""Prior distributions, written as people would say them: `normal(20, 30)`."""
-
-import functools
-import math
-import re
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+"""A whole model's prior: its density, and draws from it."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tva_bayes.errors import InputError, unknown
+from tva_bayes.common.arrays import Floats
+from tva_bayes.families.capacities import cutpoints_of
+from tva_bayes.families.maths import NUMPY, Arrays
+from tva_bayes.families.priors import normal
+from tva_bayes.model.draws import Draws
+from tva_bayes.model.structure import Structure
 
-
-class _Family(NamedTuple):
-    arguments: tuple[str, ...]
-    positive: tuple[bool, ...]
-    scipy: Callable[..., tuple[str, dict[str, float]]]
-    pymc: Callable[..., tuple[str, dict[str, float]]]
-
-
-_FAMILIES = {
-    "normal": _Family(
-        ("mean", "sd"),
-        (False, True),
-        lambda mean, sd: ("norm", {"loc": mean, "scale": sd}),
-        lambda mean, sd: ("Normal", {"mu": mean, "sigma": sd}),
-    ),
-    "lognormal": _Family(
-        ("median", "sd of the log"),
-        (True, True),
-        lambda median, sd: ("lognorm", {"s": sd, "scale": median}),
-        lambda median, sd: ("LogNormal", {"mu": math.log(median), "sigma": sd}),
-    ),
-    "gamma": _Family(
-        ("mean", "sd"),
-        (True, True),
-        lambda mean, sd: ("gamma", {"a": (mean / sd) ** 2, "scale": sd**2 / mean}),
-        lambda mean, sd: ("Gamma", {"mu": mean, "sigma": sd}),
-    ),
-    "beta": _Family(
-        ("a", "b"),
-        (True, True),
-        lambda a, b: ("beta", {"a": a, "b": b}),
-        lambda a, b: ("Beta", {"alpha": a, "beta": b}),
-    ),
-    "uniform": _Family(
-        ("lower", "upper"),
-        (False, False),
-        lambda lower, upper: ("uniform", {"loc": lower, "scale": upper - lower}),
-        lambda lower, upper: ("Uniform", {"lower": lower, "upper": upper}),
-    ),
-}
-
-# The share of the Dirichlet prior's total for K = 1, 2, ...: even over the capacities that
-# people commonly have, and halved for each item beyond.
-_USUAL_CAPACITY = 4
-_FALL_OFF = 0.5
-_SMALLEST_SHARE = 0.01
+CORRELATION_ETA = 2.0
 
 
-@dataclass(frozen=True)
-class Prior:
-    """A distribution by name. It is cut, and renormalised, to its parameter's bounds.
+def draw_from_prior(structure: Structure, count: int, rng: np.random.Generator) -> Draws:
+    """The parameters and their fixed effects. `with_population` adds how people differ."""
+    base, effects, (mean, sd) = {}, [np.empty((count, 0))], structure.effect_priors
+    for name, parameter in structure.parameters.items():
+        if not parameter.is_offset:
+            base[name] = parameter.draw(rng, count)
+        place = structure.effect_places[name]
+        effects.append(rng.normal(mean[place], sd[place], (count, len(mean[place]))))
+    if structure.is_group and "m" in base:
+        base["cutpoints"] = cutpoints_of(base["m"])
+    return Draws(base, np.hstack(effects))
 
-    `dirichlet` takes the total concentration, or one concentration for each K from 1.
+
+def with_population(structure: Structure, drawn: Draws, rng: np.random.Generator) -> Draws:
+    """With spreads and correlations from their priors."""
+    spreads = {name: structure.spread_of(name).draw(rng, drawn.count) for name in structure.pooled}
+    correlations = (_lkj(len(block), drawn.count, rng) for block in structure.correlated_blocks)
+    return Draws(drawn.base, drawn.effects, None, spreads, tuple(correlations))
+
+
+def _lkj(size: int, count: int, rng: np.random.Generator) -> Floats:
+    """The correlations of standard Wishart matrices with 2η + size − 1 degrees of freedom."""
+    freedom = 2 * CORRELATION_ETA + size - 1 - np.arange(size)
+    root = np.tril(rng.standard_normal((count, size, size)), -1)
+    root += np.eye(size) * np.sqrt(rng.chisquare(freedom, (count, 1, size)))
+    root /= np.linalg.norm(root, axis=-1, keepdims=True)
+    return np.asarray(root @ root.mT)
+
+
+def log_priors(structure: Structure, drawn: Draws) -> Arrays:
+    """The log density of each variable, by its name in the posterior.
+
+    They are not renormalised to any edge, and those of correlations lack their constant.
     """
-
-    family: str
-    arguments: tuple[float, ...]
-
-    def __post_init__(self) -> None:
-        if self.family == "dirichlet":
-            if not self.arguments or not all(0 < a < math.inf for a in self.arguments):
-                raise InputError(f"The concentrations in {self} must be above 0.")
-            return
-        if self.family not in _FAMILIES:
-            raise unknown("prior distribution", self.family, [*_FAMILIES, "dirichlet"])
-        family = _FAMILIES[self.family]
-        if len(self.arguments) != len(family.arguments):
-            raise InputError(f"{self} should be {self.family}({', '.join(family.arguments)}).")
-        for name, positive, value in zip(*family[:2], self.arguments, strict=True):
-            if not math.isfinite(value) or (positive and value <= 0):
-                raise InputError(
-                    f"In {self}, the {name} must be finite{' and above 0' * positive}."
-                )
-        if self.support[0] >= self.support[1]:
-            raise InputError(f"In {self}, the lower end must come first.")
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        match = re.fullmatch(r"\s*(\w+)\s*\((.*)\)\s*", text)
-        try:
-            arguments = tuple(float(part) for part in match[2].split(",")) if match else ()
-        except ValueError:
-            match = None
-        if match is None:
-            raise InputError(f"The prior {text!r} should look like 'normal(20, 30)'.")
-        return cls(match[1].lower(), arguments)
-
-    def __str__(self) -> str:
-        numbers = (repr(float(value)).removesuffix(".0") for value in self.arguments)
-        return f"{self.family}({', '.join(numbers)})"
-
-    @property
-    def support(self) -> tuple[float, float]:
-        if self.family == "uniform":
-            return self.arguments[0], self.arguments[1]
-        return {"normal": (-math.inf, math.inf), "beta": (0, 1)}.get(self.family, (0, math.inf))
-
-    @functools.cached_property
-    def scipy(self) -> Any:
-        """The uncut distribution, frozen."""
-        from scipy import stats
-
-        name, arguments = _FAMILIES[self.family].scipy(*self.arguments)
-        return getattr(stats, name)(**arguments)
-
-    def pymc(self) -> tuple[str, dict[str, float]]:
-        """The name and arguments of the uncut distribution in PyMC."""
-        return _FAMILIES[self.family].pymc(*self.arguments)
-
-    def concentrations(self, max_k: int) -> NDArray[np.float64]:
-        """A Dirichlet's concentration for each K from 1 to `max_k`."""
-        if len(self.arguments) == 1:
-            beyond = np.maximum(np.arange(1, max_k + 1) - _USUAL_CAPACITY, 0)
-            share = np.maximum(_FALL_OFF**beyond, _SMALLEST_SHARE)
-            return np.asarray(self.arguments[0] * share / share.sum())
-        if len(self.arguments) != max_k:
-            raise InputError(
-                f"The prior {self} has {len(self.arguments)} concentrations, but K runs from 1 to "
-                f"{max_k}. Give one for each K, or only their total."
-            )
-        return np.array(self.arguments)
-
-
-@functools.cache
-def matching_capacity_prior(histogram: Prior, max_k: int) -> Prior:
-    """The normal prior that, cut to [1, max_k], has the mean and sd of a Dirichlet's E[K]."""
-    from scipy.optimize import least_squares
-
-    concentration, k = histogram.concentrations(max_k), np.arange(1, max_k + 1)
-    mean = np.average(k, weights=concentration)
-    sd = np.sqrt(np.average((k - mean) ** 2, weights=concentration) / (concentration.sum() + 1))
-    grid = 1 + (max_k - 1) * (np.arange(2000) + 0.5) / 2000
-
-    def mismatch(guess: NDArray[np.float64]) -> list[float]:
-        density = np.exp(-0.5 * ((grid - guess[0]) / guess[1]) ** 2)
-        centre = np.average(grid, weights=density)
-        return [centre - mean, np.sqrt(np.average((grid - centre) ** 2, weights=density)) - sd]
-
-    found = least_squares(mismatch, [mean, sd], bounds=([-max_k, sd / 2], [2 * max_k, 4 * max_k]))
-    return Prior("normal", (round(float(found.x[0]), 3), round(float(found.x[1]), 3)))
+    found = {}
+    for name, parameter in structure.parameters.items():
+        if name in drawn.base:
+            found[parameter.key] = parameter.log_prior(drawn.base[name])
+        if name in structure.with_effects and drawn.effects is not None:
+            mean, sd = (part[structure.effect_places[name]] for part in structure.effect_priors)
+            scores = (drawn.effects[..., structure.effect_places[name]] - mean) / sd
+            found[f"{name}_effect"] = (normal(0, 1).log_density(scores, NUMPY) - np.log(sd)).sum(-1)
+    for name, spread in drawn.spreads.items():
+        found[f"{name}_spread"] = structure.spread_of(name).log_prior(spread)
+    for number, matrix in enumerate(drawn.correlations, 1):
+        found[f"correlation{number}"] = (CORRELATION_ETA - 1) * np.linalg.slogdet(matrix)[1]
+    return found

@@ -6,28 +6,29 @@ import math
 import numbers
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 import xarray as xr
 
-from tva_bayes.errors import InputError, unknown
-from tva_bayes.model.capacities import CAPACITIES
-from tva_bayes.model.formulas import Formula
-from tva_bayes.model.priors import Prior
-from tva_bayes.model.thresholds import THRESHOLDS
+from tva_bayes.common.errors import InputError, unknown
+from tva_bayes.families.capacities import CAPACITIES
+from tva_bayes.families.priors import Prior
+from tva_bayes.families.thresholds import THRESHOLDS
+from tva_bayes.model.formulas.formula import Formula
 from tva_bayes.race.displays import MOST_ITEMS
+from tva_bayes.tasks.options import OPTIONAL, Options
+from tva_bayes.tasks.report import ReportTask
+from tva_bayes.tasks.task import Task
 
 METHODS = ("nuts", "ml")
-OPTIONAL = {"lapse": "lapses", "guess": "guessing"}
-"""The parameters that the trials decide on unless the model does, and the option for each."""
 _PRIOR_PARTS = ("effect", "spread")
-_CHOICES = {
-    "capacity": tuple(CAPACITIES),
-    "threshold": tuple(THRESHOLDS),
+_CHOICES: dict[str, Collection[str]] = {
+    "capacity": CAPACITIES,
+    "threshold": THRESHOLDS,
     "weights": ("location", "equal", "region"),
     "speed": ("shared", "location", "region"),
     "selectivity": ("shared", "location", "region"),
@@ -36,14 +37,15 @@ _CHOICES = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Model:
+class Model(Options):
     """A TVA model. By default K and t0 vary between trials, as in Dyrholm et al. (2011), and
     people may lapse and guess.
 
     Parameters
     ----------
     capacity
-        K: "free", "traditional", "binomial", "betabinomial", "hypergeometric" or "probit".
+        K: "free", "traditional", "binomial", "betabinomial", "hypergeometric", "probit", or a
+        family from `register_capacity`.
     threshold
         t0: "gaussian", "constant", "exponential" or "shifted_exponential".
     weights
@@ -71,27 +73,9 @@ class Model:
         What reports call it.
     """
 
-    capacity: str = "free"
-    threshold: str = "gaussian"
-    weights: str = "location"
-    speed: str = "shared"
-    selectivity: str = "shared"
-    regions: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    lapses: bool | None = None
-    max_k: int | None = None
-    guessing: bool | None = None
-    alphabet: int | None = None
-    priors: Mapping[str, str] = field(default_factory=dict)
-    fixed: Mapping[str, float | Sequence[float]] = field(default_factory=dict)
-    bounds: Mapping[str, Sequence[float]] = field(default_factory=dict)
-    formulas: Sequence[str] = ()
-    reference: Mapping[str, str] = field(default_factory=dict)
-    method: str = "nuts"
-    name: str = ""
-
     def __post_init__(self) -> None:
         for option, choices in _CHOICES.items():
-            if getattr(self, option) not in choices:
+            if getattr(self, option) not in list(choices):
                 raise unknown(f"{option} option", getattr(self, option), choices)
         for option in ("lapses", "guessing"):
             if not isinstance(getattr(self, option), bool | None):
@@ -144,7 +128,7 @@ class Model:
             family = Prior.parse(text).family
             if family != wanted and (wanted or family == "dirichlet"):
                 raise InputError(
-                    f"The prior on {name} cannot be {text}." + f" Use {wanted}." * bool(wanted)
+                    f"The prior on {name} cannot be {text}." + (f" Use {wanted}." if wanted else "")
                 )
         for name in self.formula_by_parameter():
             if name not in valid or name == "m":
@@ -155,13 +139,13 @@ class Model:
                 raise InputError(f"{name} is fixed, so it cannot have a formula.")
 
     @property
+    def task(self) -> type[Task[Any, Any]]:
+        return ReportTask
+
+    @property
     def parameter_names(self) -> list[str]:
-        """Its parameters. A design may leave some out, and may add `lapse` and `guess`."""
-        capacity = CAPACITIES[self.capacity].names
-        threshold = [parameter.name for parameter in THRESHOLDS[self.threshold].parameters]
-        optional = {"w": self.weights != "equal", "lapse": self.lapses, "guess": self.guessing}
-        chosen = [name for name, present in optional.items() if present]
-        return [*capacity, "C", *threshold, "alpha", "persistence", *chosen]
+        """Its parameters. The trials may leave some out, and may add `lapse` and `guess`."""
+        return self.task.parameter_names(self)
 
     @property
     def columns(self) -> list[str]:
@@ -170,21 +154,13 @@ class Model:
         return list(dict.fromkeys([*in_formulas, *self.reference]))
 
     def formula_by_parameter(self) -> dict[str, Formula]:
-        threshold = THRESHOLDS[self.threshold].parameters[0].name
-        aliases = {"K": CAPACITIES[self.capacity].names[0], "t0": threshold, "mu0": threshold}
+        aliases = self.task.aliases(self)
         formulas: dict[str, Formula] = {}
         for formula in map(Formula.parse, self.formulas):
             for name in formula.parameters:
                 if formulas.setdefault(aliases.get(name, name), formula) is not formula:
                     raise InputError(f"{name} has two formulas. Join them into one.")
         return formulas
-
-    def wants(self, name: str) -> bool | None:
-        """Whether it has `lapse` or `guess`: as its option says, or because it speaks of it."""
-        if (stated := getattr(self, OPTIONAL[name])) is not None:
-            return bool(stated)
-        named = [*self.fixed, *self.bounds, *self.priors, *self.formula_by_parameter()]
-        return True if any(each.partition(".")[0] == name for each in named) else None
 
     def as_in_the_paper(self, *, group: bool = False) -> Self:
         """Without the guessing, and outside a group the lapses, that it does not ask for."""
@@ -201,7 +177,8 @@ class Model:
         formulas = []
         for text in self.formulas:
             kept = [n for n in Formula.parse(text).parameters if n not in lost - {"K", "t0"}]
-            formulas += [f"{' + '.join(kept)} ~{text.partition('~')[2]}"] * bool(kept)
+            if kept:
+                formulas.append(f"{' + '.join(kept)} ~{text.partition('~')[2]}")
         return bare.replace(
             name="",
             formulas=formulas,
@@ -238,10 +215,6 @@ class Model:
     def label(self) -> str:
         return self.name or f"{self.capacity} K, {self.threshold.replace('_', ' ')} t0"
 
-    def replace(self, **changes: Any) -> Self:
-        """This model with some options changed."""
-        return dataclasses.replace(self, **changes)
-
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
@@ -267,12 +240,12 @@ class Model:
 
     def to_pymc(self, trials: xr.Dataset, *, group: bool | None = None) -> Any:
         """A plain `pm.Model`: hierarchical if `group`, which by default means several subjects."""
-        from tva_bayes.model.design import Design
-        from tva_bayes.model.graph import build_model
+        from tva_bayes.model.bound import bound_model
+        from tva_bayes.model.pymc_model import build_model
 
         if group is None:
             group = len(set(trials["subject"].values)) > 1
-        return build_model(Design(self, trials, group=group))
+        return build_model(bound_model(self, trials, group=group))
 
 
 PAPER_MODELS = tuple(

@@ -12,7 +12,7 @@ from pytensor.link.numba.dispatch.basic import numba_njit
 from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from pytensor.tensor.random.op import RandomVariable
 
-from tva_bayes.errors import InputError
+from tva_bayes.common.errors import InputError
 from tva_bayes.ops.graphs import Tensor, as_flags, report_logp
 from tva_bayes.ops.kernels import DIGEST
 from tva_bayes.race.displays import M_TOLERANCE

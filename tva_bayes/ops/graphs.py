@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
 from pytensor.gradient import disconnected_grad
 
-from tva_bayes.errors import InputError
+from tva_bayes.common.errors import InputError
 from tva_bayes.ops.kernels import BatchRows, ReportLogp
 from tva_bayes.race.displays import MOST_ITEMS
 from tva_bayes.race.rows import DISTRACTOR, HIT, MISSED

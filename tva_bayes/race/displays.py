@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tva_bayes.errors import InputError
+from tva_bayes.common.errors import InputError
 
 MOST_ITEMS = 20
 M_TOLERANCE = 1e-4  # Published histograms are rounded.

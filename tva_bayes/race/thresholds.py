@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tva_bayes.errors import unknown
+from tva_bayes.common.errors import unknown
 from tva_bayes.race.compiling import kernel
 from tva_bayes.race.lanes import (
     Lanes,

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from tva_bayes.analysis.prediction.checks import PredictiveCheck
+from tva_bayes.analysis.prediction.predictions import Prediction
 from tva_bayes.data.values import listing
-from tva_bayes.prediction.checks import PredictiveCheck
-from tva_bayes.prediction.predictions import Prediction
 from tva_bayes.report import style
 from tva_bayes.report.page import Page
 
@@ -137,12 +137,12 @@ def add_checks(page: Page, check: PredictiveCheck, *, prior: bool = False) -> No
     page.text(
         f"The experiment was simulated many times for {who}. Bars hold 95% of those replications.",
         "Points are the data. One with a red edge lies outside its bar.",
-        "A sound model leaves up to one in twenty outside. Look for patterns." * (not prior),
+        "" if prior else "A sound model leaves up to one in twenty outside. Look for patterns.",
     )
     page.figure(plot_score_check(check), "Mean scores by exposure, display type and masking.")
     page.figure(plot_position_check(check), "Targets reported at each position.")
     page.figure(plot_distribution_check(check), "How often each score occurs.")
     with page.details("Mean scores as a table"):
         shown = check.scores.head(_MOST_ROWS)
-        more = " The rest are in check_scores.csv." * (len(check.scores) > _MOST_ROWS)
+        more = " The rest are in check_scores.csv." if len(check.scores) > _MOST_ROWS else ""
         page.table(shown, f"Exposures are in ms.{more}", flagged=shown["outside"])

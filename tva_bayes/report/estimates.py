@@ -8,11 +8,11 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from tva_bayes.common.errors import InputError
 from tva_bayes.data.values import labels, listing
-from tva_bayes.errors import InputError
-from tva_bayes.inference.fits import MARK
+from tva_bayes.inference.many_subjects import NOT_FITTED, estimates
 from tva_bayes.inference.marks import MEANINGS
-from tva_bayes.inference.subjects import NOT_FITTED, estimates
+from tva_bayes.inference.view import MARK
 from tva_bayes.report import style
 from tva_bayes.report.formats import decimals_for, interval, number
 from tva_bayes.report.glossary import label, main_quantities, meaning, quantities
@@ -192,9 +192,9 @@ def add_estimates(
     if names and table["subject"][sound].nunique() > 1:
         summary = summary_table(table, splits_of(table, keys))
         summary["quantity"] = summary["quantity"].map(label)
-        left_out = " Fits that did not converge are left out." * (not sound.all())
+        left_out = "" if sound.all() else " Fits that did not converge are left out."
         page.table(summary, f"The estimates, across subjects.{left_out}")
-        crosses = " Red marks fits that did not converge or failed." * (not sound.all())
+        crosses = "" if sound.all() else " Red marks fits that did not converge or failed."
         caption = f"Estimates with 95% intervals, in order of {names[0]}.{crosses}"
         if "marked" in summary:
             caption += " Hollow grey ones are marked."

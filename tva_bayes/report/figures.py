@@ -6,16 +6,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from tva_bayes.inference.fits import FitView
-from tva_bayes.model.maths import Arrays
-from tva_bayes.report import style
-from tva_bayes.report.curves import (
+from tva_bayes.analysis.prediction.curves import (
     Series,
     capacity_histograms,
     choose_subject,
     figure_draws,
     score_series,
 )
+from tva_bayes.inference.view import FitView
+from tva_bayes.model.draws import Draws
+from tva_bayes.report import style
 
 FEW_TRIALS = 4
 _MARKERS = "osD^v"
@@ -46,7 +46,7 @@ def plot_subject(fit: xr.DataTree, subject: str | None = None) -> Figure:
 def subject_figure(
     view: FitView,
     subject: str | None = None,
-    draws: Arrays | None = None,
+    draws: Draws | None = None,
     *,
     scores: bool = True,
     capacity: bool = True,
@@ -60,7 +60,7 @@ def subject_figure(
         style.set_title(panel, title or "Observed and predicted scores")
     if capacity:
         _draw_capacity(axes[-1], view, subject)
-    own = (view.design.units["subject"] == subject).to_numpy()
+    own = (view.bound.units["subject"] == subject).to_numpy()
     marks = [f"{name}: {word}" for name, words in view.marks.items() for word in set(words[own])]
     marks = sorted(text for text in marks if not text.endswith(": "))
     if marks and _converged(view, subject):
@@ -78,7 +78,7 @@ def _converged(view: FitView, subject: str) -> bool:
     if not view.is_group:
         return view.converged
     problems = view.tree["estimates"].to_dataset()["problems"].values
-    return view.converged and not any(problems[view.design.units["subject"] == subject])
+    return view.converged and not any(problems[view.bound.units["subject"] == subject])
 
 
 def _panels(series: list[Series]) -> dict[str, list[Series]]:

@@ -3,9 +3,9 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from tva_bayes.errors import InputError
+from tva_bayes.analysis.planning.reliability import HALF, paired_estimates
+from tva_bayes.common.errors import InputError
 from tva_bayes.model.specification import Model
-from tva_bayes.prediction.reliability import HALF, paired_estimates
 from tva_bayes.report import style
 from tva_bayes.report.glossary import label, main_quantities
 from tva_bayes.report.page import Page
@@ -83,7 +83,6 @@ def reliability_report(table: pd.DataFrame, estimates: pd.DataFrame, by: str, mo
         main_rows(table),
         "r is Pearson's correlation, with its 95% interval. icc also asks for equal means. sem is "
         "the error of one estimate."
-        + " spearman_brown is the reliability of the whole session."
-        * (by == HALF),
+        + (" spearman_brown is the reliability of the whole session." if by == HALF else ""),
     )
     return page

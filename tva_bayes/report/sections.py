@@ -9,26 +9,13 @@ import xarray as xr
 
 from tva_bayes.data import check_trials
 from tva_bayes.data.telling import anonymous_notes
-from tva_bayes.model import pooling
-from tva_bayes.model.design import Design
-from tva_bayes.model.parameters import Parameter
-from tva_bayes.model.variables import effect_prior
+from tva_bayes.families.parameter import Parameter
+from tva_bayes.model.bound import BoundModel
 from tva_bayes.report.formats import interval
 from tva_bayes.report.glossary import label
 from tva_bayes.report.page import Page
 
 _MOST_DESIGN_ROWS = 100
-_CAPACITY = {
-    "free": "varies from trial to trial, with a free histogram",
-    "traditional": "is a mixture of two neighbouring whole numbers, as in traditional TVA",
-}
-_THRESHOLD = {
-    "gaussian": "varies normally from trial to trial",
-    "constant": "is the same on every trial",
-    "exponential": "varies exponentially from trial to trial",
-    "shifted_exponential": "varies exponentially, above a shift, from trial to trial",
-}
-_SHARING = {"location": "by position", "region": "by region"}
 
 
 def add_trials(page: Page, trials: xr.Dataset, by: str | Iterable[str] | None = ()) -> None:
@@ -53,45 +40,20 @@ class ModelDescription(NamedTuple):
     priors: tuple[tuple[str, str, str, str], ...]
 
 
-def describe_model(design: Design, *, priors: bool = True) -> ModelDescription:
+def describe_model(bound: BoundModel, *, priors: bool = True) -> ModelDescription:
     """Without `priors`, as for maximum likelihood, it gives only the sentences."""
-    model = design.model
-    capacity = _CAPACITY.get(model.capacity, f"follows a {model.capacity} distribution")
-    lapses = " On some trials (lapses) it is 0." * bool(model.lapses)
-    sentences = [
-        f"The capacity K {capacity}, and is at most {design.max_k}.{lapses}",
-        f"The threshold t0 {_THRESHOLD[model.threshold]}.",
-    ]
-    for name, what, choice, otherwise in (
-        ("w", "Attentional weights", model.weights, "are equal"),
-        ("C", "The speed C", model.speed, "is shared by all positions"),
-        ("alpha", "The distractors' weight alpha", model.selectivity, "is shared by all positions"),
-    ):
-        if design.has(name) or choice == "equal":
-            differ = f"differ{'s' * (name != 'w')} {_SHARING.get(choice)}"
-            sentences.append(f"{what} {differ if choice in _SHARING else otherwise}.")
-    sentences += [
-        f"The region {name} is positions {', '.join(map(str, positions))}."
-        for name, positions in model.regions.items()
-    ]
-    if design.has("persistence"):
-        sentences.append("Unmasked displays last longer in effect, by the persistence.")
-    sentences.append(
-        f"Letters may be guessed, from an alphabet of {model.alphabet}."
-        if model.guessing
-        else "Guessing is not modelled: wrong letters are ignored, and lucky ones count as seen."
-    )
-    sentences += [f"Formula: {formula}" for formula in model.formulas]
-    for name, parameter in design.parameters.items():
-        if design.predictors[name].names:
+    model = bound.model
+    sentences = [*bound.task.sentences(), *(f"Formula: {formula}" for formula in model.formulas)]
+    for name, parameter in bound.parameters.items():
+        if name in bound.with_effects:
             sentences.append(f"Effects on {name} {_effect_scale(parameter)}.")
-        bounded = name in model.bounds
-        sentences += [f"{name} is kept within {_range(parameter)}."] * bounded
+        if name in model.bounds:
+            sentences.append(f"{name} is kept within {_range(parameter)}.")
     for name, value in model.fixed.items():
-        if name in design.fixed:
+        if name in bound.task.fixed:
             values = value if isinstance(value, tuple) else (value,)
             sentences.append(f"{name} is fixed at {', '.join(f'{v:g}' for v in values)}.")
-    return ModelDescription(tuple(sentences), tuple(_prior_rows(design)) if priors else ())
+    return ModelDescription(tuple(sentences), tuple(_prior_rows(bound)) if priors else ())
 
 
 def _effect_scale(parameter: Parameter) -> str:
@@ -112,24 +74,24 @@ def _range(parameter: Parameter) -> str:
     return f"{parameter.lower:g} to {parameter.upper:g}".replace("inf", "∞").replace("-", "−")
 
 
-def _prior_rows(design: Design) -> Iterable[tuple[str, str, str, str]]:
+def _prior_rows(bound: BoundModel) -> Iterable[tuple[str, str, str, str]]:
     def row(name: str, parameter: Parameter) -> tuple[str, str, str, str]:
         lower, median, upper = (float(parameter.prior_quantile(p)) for p in (0.025, 0.5, 0.975))
         bounded = math.isfinite(parameter.lower) or math.isfinite(parameter.upper)
         within = _range(parameter) if bounded else "any"
         return name, str(parameter.prior), within, interval(median, lower, upper)
 
-    for name, parameter in reversed(design.parameters.items()):
+    for name, parameter in reversed(list(bound.parameters.items())):
         if parameter.is_histogram:
             each = ", ".join(f"{a:.2g}" for a in parameter.prior.concentrations(parameter.size))
-            whose = "the typical person's" if design.group else "K's"
+            whose = "the typical person's" if bound.is_group else "K's"
             yield f"m ({whose} histogram)", f"dirichlet({each})", "sums to 1", ""
         elif not parameter.is_offset:
             yield row("w (contrasts of log weights)" if name == "w" else label(name), parameter)
-        if design.predictors[name].names:
-            yield row(f"effects on {name}", Parameter(name, effect_prior(design, name)))
-        if design.predictors[name].effects:
-            yield row(f"SD of {name} between subjects", pooling.spread_parameter(design, name))
+        if bound.predictors[name].names:
+            yield row(f"effects on {name}", Parameter(name, bound.effect_prior(name)))
+        if bound.predictors[name].varying:
+            yield row(f"SD of {name} between subjects", bound.spread_of(name))
 
 
 def add_description(page: Page, description: ModelDescription) -> None:
@@ -143,6 +105,6 @@ def add_description(page: Page, description: ModelDescription) -> None:
         )
 
 
-def add_model(page: Page, design: Design, *, priors: bool = True) -> None:
+def add_model(page: Page, bound: BoundModel, *, priors: bool = True) -> None:
     """The model in words, and its priors. It adds no heading."""
-    add_description(page, describe_model(design, priors=priors))
+    add_description(page, describe_model(bound, priors=priors))

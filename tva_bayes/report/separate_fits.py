@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import pandas as pd
 import xarray as xr
 
-from tva_bayes.data.output import refuse_existing
+from tva_bayes.analysis.prediction.curves import condition_names
+from tva_bayes.common.errors import InputError
+from tva_bayes.common.files import refuse_existing
 from tva_bayes.data.telling import anonymous_notes
 from tva_bayes.data.values import count, listing
-from tva_bayes.errors import InputError
 from tva_bayes.inference.diagnostics import LARGEST_R_HAT, SMALLEST_ESS
-from tva_bayes.inference.fits import FitView
+from tva_bayes.inference.many_subjects import Fits, SubjectResult, describe_key, explain
 from tva_bayes.inference.marks import is_on_marks
-from tva_bayes.inference.subjects import Fits, SubjectResult, describe_key, explain
+from tva_bayes.inference.view import FitView
 from tva_bayes.model.specification import Model
-from tva_bayes.report.curves import condition_names
 from tva_bayes.report.estimates import (
     add_estimates,
     estimated,
@@ -29,7 +29,7 @@ from tva_bayes.report.estimates import (
 from tva_bayes.report.figures import FEW_TRIALS, subject_figure
 from tva_bayes.report.formats import number
 from tva_bayes.report.glossary import is_effect, label, meaning, quantities
-from tva_bayes.report.group import group_report
+from tva_bayes.report.group.page import group_report
 from tva_bayes.report.page import Page
 from tva_bayes.report.sections import (
     ModelDescription,
@@ -65,8 +65,8 @@ def digest(fit: xr.DataTree) -> Digest:
     except InputError as error:  # An estimate that has run off can be beyond all prediction.
         drawn = explain(error)
     model = view.stated_model.replace(method=view.method)
-    description = describe_model(view.design, priors=view.method != "ml")
-    found = view.design.factors, view.problems, view.notes, dict(fit.attrs)
+    description = describe_model(view.bound, priors=view.method != "ml")
+    found = view.bound.factors, view.problems, view.notes, dict(fit.attrs)
     return Digest(model, description, *found, drawn)
 
 
@@ -235,14 +235,15 @@ def _add_sampling(page: Page, attrs: pd.DataFrame) -> None:
     page.text(
         "Estimates are posterior means, and the intervals hold the central 95% of the posterior.",
         f"{count(rerun, 'fit')} failed a check at first and ran again more carefully."
-        * bool(rerun),
+        if rerun
+        else "",
         f"The seed was {listing(map(str, attrs['seed'].unique()))}.",
     )
 
 
 def _add_subject(page: Page, result: SubjectResult, anchor: str, opened: bool) -> None:
     table, problems = result.table, _problems(result)
-    flag = "NOT FITTED" if result.error else "NOT CONVERGED" * bool(problems)
+    flag = "NOT FITTED" if result.error else ("NOT CONVERGED" if problems else "")
     headline = [] if problems or len(table) > 1 else estimated(table)[:3]
     aside = " · ".join(_headline(table, name) for name in headline)
     with page.details(_name(result), aside=aside, flag=flag, anchor=anchor, opened=opened):

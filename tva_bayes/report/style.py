@@ -29,7 +29,7 @@ def plain(text: object) -> str:
     """Users' text for a label: never read as mathematics, hidden from a legend, or endless."""
     line = " ".join(str(text).split())
     line = line if len(line) <= _LONGEST_LABEL else f"{line[: _LONGEST_LABEL - 1]}…"
-    return "\u200b" * line.startswith("_") + line.replace("$", r"\$")
+    return ("\u200b" if line.startswith("_") else "") + line.replace("$", r"\$")
 
 
 def style_axes(axes: Axes) -> Axes:

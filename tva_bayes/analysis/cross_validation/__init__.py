@@ -1,0 +1,1 @@
+"""How well a model predicts trials or people that it has not seen."""

@@ -1,0 +1,1 @@
+"""What given or fitted people would do."""

@@ -1,0 +1,157 @@
+"""Designs: trials that nobody has answered yet."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tva_bayes.analysis.prediction.design_tables import design_from_table
+from tva_bayes.analysis.prediction.letters import USUAL_ALPHABET, alphabet_of, deal
+from tva_bayes.common.arrays import Flags, Integers, Texts
+from tva_bayes.common.checking import check_count
+from tva_bayes.common.errors import InputError, unknown
+from tva_bayes.data import MAX_ITEMS, display_types, exposure_levels, make_trials
+from tva_bayes.model.structure import MOST_TRIALS
+
+type DesignLike = str | pd.DataFrame | xr.Dataset
+
+
+class _Condition(NamedTuple):
+    displays: Sequence[str]
+    """Shown in turn: T is a target, D a distractor and 0 an empty position."""
+    exposure: float
+    trials: int
+    masked: bool = True
+
+
+def _display(locations: int, targets: Sequence[int], distractors: Sequence[int] = ()) -> str:
+    return "".join(
+        "T" if i in targets else "D" if i in distractors else "0" for i in range(locations)
+    )
+
+
+def _combitva(locations: int) -> list[_Condition]:
+    pairs = list(itertools.combinations(range(locations), 2))
+    return [
+        *(_Condition(["T" * locations], exposure, 27) for exposure in (10, 20, 50, 80, 140, 200)),
+        _Condition([_display(locations, pair) for pair in pairs], 80, 81),
+        _Condition([_display(locations, pair, range(locations)) for pair in pairs], 80, 81),
+    ]
+
+
+def _whole_report(locations: int) -> list[_Condition]:
+    return [
+        *(_Condition(["T" * locations], exposure, 20) for exposure in (20, 40, 80, 140, 200)),
+        *(_Condition(["T" * locations], exposure, 20, masked=False) for exposure in (40, 200)),
+    ]
+
+
+def _hemifield(locations: int) -> list[_Condition]:
+    if locations % 2 or locations < 4:
+        raise InputError("The hemifield paradigm needs an even number of locations, from 4.")
+    half = locations // 2
+    # Positions run round the display, so the mirror image of i is the i-th from the end.
+    pairs: list[tuple[int, ...]] = [(i, locations - 1 - i) for i in range(half)]
+    for start in (0, half):
+        pairs += itertools.combinations(range(start, start + half), 2)
+    displays = [_display(locations, [i]) for i in range(locations)]
+    displays += [_display(locations, pair) for pair in pairs]
+    displays += [_display(locations, [a], [b]) for p in pairs for a, b in (p, p[::-1])]
+    return [_Condition([display], 80, 18) for display in displays]
+
+
+PARADIGMS: dict[str, tuple[Callable[[int], list[_Condition]], int]] = {
+    "combitva": (_combitva, 6),
+    "whole_report": (_whole_report, 6),
+    "hemifield": (_hemifield, 4),
+}
+"""Each paradigm's conditions, and its usual number of locations."""
+
+
+def paradigm(
+    name: str, trials: int | None = None, *, locations: int | None = None, seed: int = 0
+) -> xr.Dataset:
+    """One person's trials of a common paradigm, in random order, with letters and no reports.
+
+    Parameters
+    ----------
+    name
+        "combitva": 6T at 10, 20, 50, 80, 140 and 200 ms × 27, and 2T and 2T4D at 80 ms × 81.
+        "whole_report": 6T, masked at 20, 40, 80, 140 and 200 ms, and unmasked at 40 and 200, × 20.
+        "hemifield": 1T, 2T and 1T1D at 80 ms, 16 displays × 18. Positions 1 and 2 are one side.
+    trials
+        Another number of trials. The conditions keep their shares.
+    locations
+        Another number of positions.
+    """
+    if name not in PARADIGMS:
+        raise unknown("paradigm", name, PARADIGMS)
+    build, usual = PARADIGMS[name]
+    conditions = build(
+        check_count("locations", usual if locations is None else locations, 2, MAX_ITEMS)
+    )
+    rng = np.random.default_rng(seed)
+    counts = np.array([condition.trials for condition in conditions])
+    if trials is not None:
+        counts = _apportion(counts, trials)
+    rows = [
+        (list(display), condition.exposure, condition.masked)
+        for condition, count in zip(conditions, counts, strict=True)
+        for display in np.resize(rng.permutation(condition.displays), count)
+    ]
+    roles, exposure, masked = map(
+        np.array, zip(*(rows[i] for i in rng.permutation(len(rows))), strict=True)
+    )
+    return make_trials(
+        exposure=exposure,
+        target=roles == "T",
+        distractor=roles == "D",
+        reported=np.zeros(roles.shape, bool),
+        masked=masked,
+        letters=_letters(roles != "0", rng),
+    )
+
+
+def _apportion(counts: Integers, trials: int) -> Integers:
+    """Whole numbers in proportion to `counts` that sum to `trials`."""
+    total = check_count("trials", trials, 1, MOST_TRIALS)
+    return np.asarray(np.diff(np.round(np.cumsum(counts) * total / counts.sum()), prepend=0), int)
+
+
+def _letters(shown: Flags, rng: np.random.Generator) -> Texts:
+    return np.where(shown, alphabet_of(USUAL_ALPHABET)[deal(shown, USUAL_ALPHABET, rng)], "")
+
+
+def first_subject(trials: xr.Dataset) -> xr.Dataset:
+    return trials.isel(trial=trials["subject"].values == trials["subject"].values[0])
+
+
+def in_order_of_kind(trials: xr.Dataset) -> Integers:
+    """The trials' indices, with those of one subject, condition and display next to each other."""
+    layout = trials["target"].values + 2 * trials["distractor"].values
+    exposure = exposure_levels(trials["exposure"].values)
+    kinds = [trials[name].values.astype(str) for name in ("masked", "condition", "subject")]
+    return np.lexsort([*layout.T, exposure, display_types(trials), *kinds])
+
+
+def resized(trials: xr.Dataset, count: int) -> xr.Dataset:
+    """One person's design with `count` trials, in which the displays keep their shares."""
+    trials = first_subject(trials)
+    order = in_order_of_kind(trials)
+    return trials.isel(trial=np.sort(np.repeat(order, _apportion(np.ones_like(order), count))))
+
+
+def as_trials(design: DesignLike) -> xr.Dataset:
+    """The trials that a paradigm's name, a design table or a Dataset stands for."""
+    if isinstance(design, xr.Dataset):
+        return design
+    if isinstance(design, str):
+        return paradigm(design)
+    if not isinstance(design, pd.DataFrame):
+        raise InputError(
+            f"A design is a paradigm's name, a table or trials, not {type(design).__name__}."
+        )
+    return design_from_table(design)

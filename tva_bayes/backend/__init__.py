@@ -1,0 +1,1 @@
+"""Compiling and sampling. Every use of a library's private names is here."""

@@ -1,1 +1,0 @@
-"""Evidence for models, and their comparison."""

@@ -1,0 +1,1 @@
+"""Parameters, and the families of distributions that they belong to."""

@@ -1,0 +1,124 @@
+"""Fits on disk: one netCDF file each, with no pickle."""
+
+import contextlib
+import io
+import sys
+import threading
+import warnings
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+
+import h5netcdf
+import xarray as xr
+
+from tva_bayes.common.errors import InputError
+from tva_bayes.common.files import refuse_existing, write_bytes
+from tva_bayes.data.keeping import for_saving
+from tva_bayes.data.names import as_list
+from tva_bayes.inference.saved.integrity import is_whole, sealed
+from tva_bayes.inference.view import FitView
+
+FORMAT_VERSION = 3
+
+_MAKE_AGAIN = "The command that made it will make it again."
+_WRITING = threading.Lock()
+
+
+class DamagedFitError(InputError):
+    """A file that cannot be read at all, as against one that holds something else."""
+
+
+def as_netcdf(fit: xr.DataTree, keep: str | Iterable[str] | None = ()) -> bytes:
+    """A file's content. It is made in memory, since HDF5 does not survive a full disk."""
+    fit = _with_needed_columns(fit, keep)
+    with _WRITING, contextlib.ExitStack() as stack:
+        # On a Dask worker, xarray would ask the scheduler for a lock that it does not have.
+        if dask := sys.modules.get("dask"):
+            stack.enter_context(dask.config.set(scheduler="synchronous"))
+        return sealed(bytes(fit.to_netcdf(engine="h5netcdf")))
+
+
+def _with_needed_columns(fit: xr.DataTree, keep: str | Iterable[str] | None) -> xr.DataTree:
+    view = FitView(fit)
+    used = [*view.stated_model.columns, *(name for name in view.key if name in view.trials)]
+    return with_trials(fit, for_saving(view.trials, [*used, *as_list(keep)]))
+
+
+def with_trials(fit: xr.DataTree, trials: xr.Dataset) -> xr.DataTree:
+    """The same fit, with another version of its trials."""
+    fit = fit.copy()
+    fit["trials"] = xr.DataTree(trials)
+    return fit
+
+
+def save_fit(
+    fit: xr.DataTree,
+    path: str | PathLike[str],
+    *,
+    keep: str | Iterable[str] | None = (),
+    overwrite: bool = False,
+) -> None:
+    """Write a fit, whole or not at all.
+
+    Of the trials' covariates it saves those that the analysis used, and those in `keep`.
+    """
+    if not overwrite:
+        refuse_existing(path)
+    write_bytes(as_netcdf(fit, keep), path)
+
+
+def _content(path: str | PathLike[str]) -> io.BytesIO:
+    """Read from memory, a file needs no lock, which some network shares lack."""
+    if not Path(path).is_file():
+        raise InputError(f"{path}: there is no such file.")
+    if not is_whole(content := Path(path).read_bytes()):
+        raise DamagedFitError(f"{path} is not a saved fit, or is damaged. {_MAKE_AGAIN}")
+    return io.BytesIO(content)
+
+
+def saved_fingerprint(path: Path) -> str:
+    """What a saved fit was made from, without decoding its draws. Empty if it is no fit."""
+    with h5netcdf.File(_content(path)) as file:
+        return str(file.attrs.get("fingerprint", ""))
+
+
+def load_fit(path: str | PathLike[str]) -> xr.DataTree:
+    """Read a saved fit into memory."""
+    content = _content(path)
+    try:
+        fit: xr.DataTree = xr.load_datatree(content, engine="h5netcdf")
+    except (OSError, ValueError, KeyError, RuntimeError, TypeError, AttributeError) as error:
+        raise DamagedFitError(
+            f"{path} is not a saved fit, or is damaged ({error}). {_MAKE_AGAIN}"
+        ) from error
+    if "format_version" not in fit.attrs or "trials" not in fit.children:
+        raise InputError(f"{path} is a netCDF file, but not a fit saved by tva_bayes.")
+    if fit.attrs["format_version"] > FORMAT_VERSION:
+        raise InputError(f"{path} was saved by a newer tva_bayes. Upgrade to open it.")
+    if fit.attrs["format_version"] not in (1, FORMAT_VERSION):
+        raise InputError(f"{path} was saved by an unreleased tva_bayes. Fit its trials again.")
+    return fit
+
+
+def is_saved(path: Path, expected: str, overwrite: bool) -> bool:
+    """Whether `path` holds the fit with this fingerprint. Another fit there is an error.
+
+    A damaged file is moved aside, so that the fit is made again.
+    """
+    if overwrite or not path.exists():
+        return False
+    try:
+        found = saved_fingerprint(path)
+    except DamagedFitError:
+        aside = path.replace(path.with_name(f"{path.name}.damaged"))
+        warnings.warn(
+            f"{path} is damaged, and is fitted again. It is now {aside.name}.", stacklevel=2
+        )
+        return False
+    if found != expected:
+        raise InputError(
+            f"{path} holds a fit of other trials or with other settings. Choose another folder, "
+            "or ask to overwrite."
+        )
+    return True

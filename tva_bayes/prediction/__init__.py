@@ -1,1 +1,0 @@
-"""What a model says will happen: simulation, prediction, predictive checks and planning."""

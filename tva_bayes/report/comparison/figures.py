@@ -1,0 +1,135 @@
+"""The figures of a model comparison."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from tva_bayes.analysis.comparison.tables import Comparison
+from tva_bayes.common.errors import InputError, unknown
+from tva_bayes.report.glossary import label
+from tva_bayes.report.style import (
+    FAINT,
+    INK,
+    Picture,
+    add_legend,
+    colour,
+    new_figure,
+    picture,
+    plain,
+    set_title,
+)
+
+_MOST_NAMED = 40
+_FAMILY_OF = {"K": "capacity", "t0": "threshold"}
+
+
+def subject_names(comparison: Comparison) -> list[str]:
+    return [", ".join(key) for key in comparison.subjects.itertuples(index=False)]
+
+
+def by_subject(comparison: Comparison, table: pd.DataFrame) -> list[pd.DataFrame]:
+    keys = pd.MultiIndex.from_frame(comparison.subjects)
+    position = keys.get_indexer(pd.MultiIndex.from_frame(table[comparison.keys]))
+    rows = table.groupby(position).indices
+    return [table.iloc[rows.get(i, [])] for i in range(len(keys))]
+
+
+def plot_probabilities(comparison: Comparison) -> Figure:
+    """Each subject's model probabilities as a stacked bar, sorted by the winning model."""
+    probabilities = comparison.wide("probability").set_axis(subject_names(comparison)).dropna()
+    if probabilities.empty:
+        raise InputError("No subject has reliable evidence for every model.")
+    values = probabilities.to_numpy()
+    order = np.lexsort([-values.max(axis=1), values.argmax(axis=1)])
+    is_named = len(values) <= _MOST_NAMED
+    figure, (axes,) = new_figure(height=3.6 if is_named else 2.8)
+    tops, ends = values[order].cumsum(axis=1), np.arange(len(values) + 1) - 0.5
+    for i, model in enumerate(probabilities.columns):
+        style = {"fill": True, "color": colour(i), "label": plain(model)}
+        axes.stairs(tops[:, i], ends, baseline=tops[:, i] - values[order, i], **style)  # type: ignore[arg-type]
+    if is_named:
+        axes.vlines(ends, 0, 1, color="white", linewidth=3)
+        names = [plain(name)[:20] for name in probabilities.index[order]]
+        axes.set_xticks(range(len(names)), names, rotation=90 * (sum(map(len, names)) > 70))
+    axes.set(xlim=ends[[0, -1]], ylim=(0, 1), xlabel="subjects", ylabel="model probability")
+    figure.legend(loc="outside upper left", ncols=2 + 2 * (len(tops.T) <= 4), frameon=False)
+    return figure
+
+
+def plot_shift(comparison: Comparison, name: str = "K") -> Figure:
+    """Maximum-likelihood estimates of "K" or "t0" under two models (Figs. J.1, J.3 and J.4).
+
+    They are the first model, and the first that differs from it in that quantity's family.
+    """
+    if name not in _FAMILY_OF:
+        raise unknown("quantity", name, _FAMILY_OF)
+    kinds = [getattr(model, _FAMILY_OF[name]) for model in comparison.models.values()]
+    colours = 0, next((i for i, kind in enumerate(kinds) if kind != kinds[0]), 1)
+    found = comparison.wide(f"{name}_ml").where(comparison.wide("ml_reliable")).dropna()
+    if found.empty:
+        raise InputError(f"No subject has a reliable estimate of {name} under every model.")
+    simpler, larger = (found.iloc[:, index] for index in colours)
+    figure, (left, middle, right) = new_figure(3, height=2.9)
+    both = np.concatenate([simpler, larger])
+    bins = np.histogram_bin_edges(both, min(40, max(8, len(both) // 12))).tolist()
+    for axes, values, index in zip((left, middle), (simpler, larger), colours, strict=True):
+        axes.hist(values, bins, color=colour(index), edgecolor="white", linewidth=0.5)
+        axes.set(xlabel=label(name), ylabel="subjects")
+        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+        set_title(axes, values.name)
+    for axes in left, middle:
+        axes.set_ylim(0, max(left.get_ylim()[1], middle.get_ylim()[1]))
+    right.plot(bins, bins, color=FAINT, linewidth=1, zorder=0)
+    right.scatter(simpler, larger, s=14, color=INK, alpha=0.7, linewidths=0)
+    right.set(xlabel=plain(simpler.name), ylabel=plain(larger.name))
+    set_title(right, label(name))
+    return figure
+
+
+class Curves(NamedTuple):
+    """One subject's rows of a comparison's `observed` and `curves`."""
+
+    observed: pd.DataFrame
+    fitted: pd.DataFrame
+    models: list[str]
+
+
+def curves_of(comparison: Comparison) -> list[Curves]:
+    observed, fitted = (by_subject(comparison, t) for t in (comparison.observed, comparison.curves))
+    return [Curves(*own, list(comparison.models)) for own in zip(observed, fitted, strict=True)]
+
+
+def plot_curves(comparison: Comparison, subject: str) -> Figure:
+    """Each model's fitted scores (Fig. J.5). With `by`, a subject is named as in "s1, pre"."""
+    names = subject_names(comparison)
+    if str(subject) not in names:
+        raise unknown("subject", subject, names)
+    return _curves_figure(curves_of(comparison)[names.index(str(subject))])
+
+
+def curves_picture(curves: Curves) -> Picture:
+    return picture(_curves_figure(curves), dpi=110)
+
+
+def _curves_figure(curves: Curves) -> Figure:
+    """With the shortest exposures enlarged beside it."""
+    observed = curves.observed
+    figure, panels = new_figure(1 + (len(observed) > 3), height=3.0)
+    reaches = observed["exposure"].iloc[[-1, min(2, len(observed) - 1)]] * [1.03, 1.15]
+    for axes, reach in zip(panels, reaches, strict=False):
+        for i, model in enumerate(curves.models):
+            own = curves.fitted[curves.fitted["model"] == model]
+            own = own.iloc[: (own["exposure"] < reach).sum() + 1]
+            style = ("--", "-")[i % 2] if len(own) > 1 else "D"
+            axes.plot(own["exposure"], own["score"], style, color=colour(i), label=plain(model))
+        seen = observed[observed["exposure"] <= reach]
+        axes.errorbar(seen["exposure"], seen["score"], seen["score_se"], fmt="o", color=INK, ms=4)
+        axes.set(xlim=(0, reach), xlabel="exposure (ms)", ylabel="mean score")
+    set_title(panels[0], f"{observed['display'].iloc[0]} displays")
+    add_legend(panels[0])
+    for axes in panels[1:]:
+        set_title(axes, "The shortest exposures")
+    return figure
