@@ -40,7 +40,7 @@ def test_arviz_summarises_plots_and_compares(fit):
 def test_its_loo_and_scores_agree_with_ours(fit):
     data = tva.to_arviz(fit)
     assert az.loo(data).elpd == pytest.approx(tva.loo(fit).elpd, abs=1)
-    observed = fit["trials"]["reported"].sum("position")
+    observed = fit["trials"]["reported"].sum("location")
     assert (data["observed_data"]["score"] == observed).all()
     predicted = data["posterior_predictive"]["score"].mean().item()
     assert predicted == pytest.approx(observed.mean().item(), abs=0.1)

@@ -11,8 +11,9 @@ from tva_bayes.inference.one_subject import fingerprint
 from tva_bayes.model.bound import bound_model
 
 PLAIN = {"weights": "equal", "threshold": "constant", "lapses": False, "guessing": False}
+CAPACITY = 2.3
 MEANING = "the log odds of one more item"
-TILT = tva.Parameter("tilt", "normal(0, 1)", meaning=MEANING, population=(-0.3, 0.2))
+TILT = tva.Parameter("tilt", "normal(0, 1)", meaning=MEANING)
 
 
 def geometric(values, max_k, maths):
@@ -29,7 +30,7 @@ def own_family(monkeypatch):
 
 def study(model):
     design = tva.paradigm("whole_report", 210)
-    people = tva.draw_population(4, model, seed=0)
+    people = tva.draw_population(4, model, seed=0, K=CAPACITY)
     return people, tva.simulate(design.isel(trial=design["masked"].values), people, model, seed=1)
 
 
@@ -47,7 +48,7 @@ def test_a_family_is_simulated_fitted_pooled_compared_and_reported(name, tmp_pat
     assert fits[0].attrs["converged"]
     for number, fit in enumerate(fits):
         row = tva.estimates(fit).iloc[0]
-        assert row["K"] == pytest.approx(people["K"][0], abs=0.5)
+        assert row["K"] == pytest.approx(CAPACITY, abs=0.5)
         tva.write_report(fit, tmp_path / f"{number}.html")
         page = (tmp_path / f"{number}.html").read_text(encoding="utf-8")
         assert CAPACITIES[name].summary in page
@@ -61,10 +62,10 @@ def test_a_family_is_simulated_fitted_pooled_compared_and_reported(name, tmp_pat
 
 def test_a_signed_parameter_of_ones_own_is_treated_as_signed(tmp_path):
     model = tva.Model(capacity="geometric", **PLAIN)
-    assert tva.draw_population(2000, model, seed=0)["tilt"].agg(["mean", "std"]).tolist() == (
-        pytest.approx([-0.3, 0.2], abs=0.02)
-    )
     people, trials = study(model)
+    shares = np.exp(people["tilt"][0] * np.arange(7))
+    assert people["tilt"][0] < 0
+    assert np.average(np.arange(7), weights=shares) == pytest.approx(CAPACITY, abs=0.02)
     fits = tva.fit_subjects(trials, model, method="ml", cores=2, progress=False)
     table = pd.merge(fits.estimates, people, on="subject", suffixes=("", "_true"))
     assert (abs(table["tilt"] - table["tilt_true"]) < 3 * table["tilt_sd"]).all()

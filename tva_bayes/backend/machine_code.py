@@ -20,6 +20,8 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.ccallback import CFunc
+from numba.core.compiler import CompileResult
 from numba.extending import intrinsic, overload
 
 from tva_bayes.backend.settings import pytensor_settings
@@ -83,6 +85,22 @@ def array_at(address: int, dtype: Any, shape: Any) -> Any:
     return numba.carray(_pointer(address, dtype), shape)
 
 
+class _Standalone(CompileResult):  # type: ignore[misc]
+    """Machine code that is cached without the modules that it came from.
+
+    Numba would import those on loading it, and with them PyTensor and PyMC. Only code that makes
+    Python objects needs them, and a density makes none.
+    """
+
+    def _find_referenced_environments(self) -> list[Any]:
+        return []
+
+
+class _CFunction(CFunc):
+    def _compile_uncached(self) -> _Standalone:
+        return _Standalone(*super()._compile_uncached())  # type: ignore[misc]
+
+
 class NativeFunction:
     """`build` is only called if nothing was compiled for `key` before."""
 
@@ -115,7 +133,10 @@ class NativeFunction:
             tools = {"carray": numba.carray, "isfinite": np.isfinite, "np": np, "pointer": _pointer}
             vars(module).update(tools, graph=run_graph)
             exec(compile(path.read_text(encoding="utf-8"), str(path), "exec"), vars(module))
-            self._function = numba.cfunc(DENSITY, cache=True)(module.function)
+            signature = DENSITY.args, DENSITY.return_type
+            self._function: Any = _CFunction(module.function, signature, locals={}, options={})
+            self._function.enable_caching()
+            self._function.compile()
         self._inputs: list[tuple[str, str]] = module.INPUTS
 
     def bind(self, data: Arrays, size: int) -> "BoundFunction":

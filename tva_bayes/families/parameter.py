@@ -48,7 +48,8 @@ class Parameter(Description):
     typical
         An unremarkable value, from which fits start. By default the prior's median.
     population
-        The mean and SD between the people that `draw_population` makes.
+        The mean and SD between the people that `draw_population` makes. The first
+        parameter of a capacity family needs none, since it is set to match people's K.
     effect_size
         The size of a large effect on the link scale, which sets the priors of effects.
     magnitude
