@@ -1,10 +1,14 @@
+from .analysis.clinic.change import change as change
+from .analysis.clinic.norms_file import load_norms as load_norms
+from .analysis.clinic.norms_file import save_norms as save_norms
+from .analysis.clinic.standing import place_patient as place_patient
 from .analysis.comparison.groups import compare_groups as compare_groups
 from .analysis.comparison.running import compare as compare
 from .analysis.comparison.tables import Comparison as Comparison
 from .analysis.cross_validation.trials import loo as loo
 from .analysis.effects.contrasts import contrasts as contrasts
+from .analysis.effects.correlations import correlations as correlations
 from .analysis.effects.individuals import new_subject as new_subject
-from .analysis.effects.individuals import place_patient as place_patient
 from .analysis.effects.population import population as population
 from .analysis.evidence.marginal import log_evidence as log_evidence
 from .analysis.evidence.pymc_bridge import bridge_sampling as bridge_sampling
@@ -13,6 +17,7 @@ from .analysis.for_arviz import log_likelihood as log_likelihood
 from .analysis.for_arviz import to_arviz as to_arviz
 from .analysis.libtva import libtva_table as libtva_table
 from .analysis.libtva import write_libtva as write_libtva
+from .analysis.planning.power import power as power
 from .analysis.planning.precision import precision as precision
 from .analysis.planning.reliability import reliability as reliability
 from .analysis.planning.reliability import split_halves as split_halves
@@ -54,6 +59,8 @@ from .report.checks import plot_distribution_check as plot_distribution_check
 from .report.checks import plot_position_check as plot_position_check
 from .report.checks import plot_prediction as plot_prediction
 from .report.checks import plot_score_check as plot_score_check
+from .report.clinic.figures import plot_change as plot_change
+from .report.clinic.figures import plot_profile as plot_profile
 from .report.comparison.figures import plot_curves as plot_curves
 from .report.comparison.figures import plot_probabilities as plot_probabilities
 from .report.comparison.figures import plot_shift as plot_shift
@@ -62,9 +69,12 @@ from .report.estimates import plot_estimates as plot_estimates
 from .report.figures import plot_capacity as plot_capacity
 from .report.figures import plot_scores as plot_scores
 from .report.figures import plot_subject as plot_subject
+from .report.group.figures import plot_covariates as plot_covariates
 from .report.group.figures import plot_forest as plot_forest
 from .report.group.figures import plot_group_check as plot_group_check
 from .report.group.figures import plot_shrinkage as plot_shrinkage
+from .report.planning import plot_power as plot_power
 from .report.planning import plot_precision as plot_precision
 from .report.planning import plot_reliability as plot_reliability
 from .report.separate_fits import write_report as write_report
+from .report.sides import plot_sides as plot_sides

@@ -61,7 +61,7 @@ def test_columns_span_the_terms_with_none_to_spare(formula, balanced):
         for term in expected
         for columns in itertools.product(*(VARIABLES[name].T for name in term))
     ]
-    coding = Coding(terms := Terms(text, FRAME, {"a": "q"}), FRAME, balanced=balanced)
+    coding = Coding(terms := Terms(text, FRAME, {"a": "q"}, {}), FRAME, balanced=balanced)
     found = coding.evaluate(FRAME)
     assert rank(found) == rank(*whole) == rank(found, *whole) == len(set(coding.names)) + 1
     np.testing.assert_allclose(
@@ -99,7 +99,7 @@ def test_a_group_model_can_be_set_up_and_tabulated(trials, formula, more):
 
 
 def test_names_and_values():
-    terms = Terms("b/x + poly(y, 2) + I(-z**2 / 2) + C(s)", FRAME, {})
+    terms = Terms("b/x + poly(y, 2) + I(-z**2 / 2) + C(s)", FRAME, {}, {})
     assert terms.names == [
         *("b[v]", "b[u]:x", "b[v]:x", "poly(y, 2)[0]", "poly(y, 2)[1]"),
         *("I(-z ** 2 / 2)", "C(s)[2.0]", "C(s)[3.0]"),
@@ -108,8 +108,11 @@ def test_names_and_values():
     np.testing.assert_allclose(values[:, 5], -(FRAME.z**2) / 2)
     np.testing.assert_allclose(values[:, 3:5].T @ values[:, 3:5], np.eye(2), atol=1e-12)
     assert rank(values[:, 3:5], FRAME.y, FRAME.y**2) == 3
-    assert Terms("0 + a", FRAME, {}).names == Terms("a", FRAME, {}).names
-    assert Terms("(a + b + x)^2 - a:x", FRAME, {}).names == Terms("a+b+x+a:b+b:x", FRAME, {}).names
+    assert Terms("0 + a", FRAME, {}, {}).names == Terms("a", FRAME, {}, {}).names
+    assert (
+        Terms("(a + b + x)^2 - a:x", FRAME, {}, {}).names
+        == Terms("a+b+x+a:b+b:x", FRAME, {}, {}).names
+    )
 
 
 @pytest.mark.parametrize(

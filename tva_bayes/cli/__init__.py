@@ -22,6 +22,7 @@ COMMANDS = (
     "simulate",
     "predict",
     "reliability",
+    "power",
     "export",
 )  # fmt: skip
 

@@ -14,6 +14,7 @@ from tva_bayes.common.errors import InputError
 
 RECORD = ".tva-bayes.json"
 _LOCK = ".tva-bayes.lock"
+_OPTIONS_WITH_A_FILE = ("subjects", "model", "parameters", "norms", "population")
 _WAYS_OUT = "Choose another --out, or add --overwrite."
 
 
@@ -49,6 +50,8 @@ def run_in_folder(
         raise InputError(f"--out needs a folder, and {folder} is a file.")
     settings = {"command": args.command, "version": version("tva-bayes"), **settings}
     record = _Record({name: _digest(value) for name, value in settings.items()}, list(writes))
+    if "report.html" in record.writes:
+        record.writes.append("figures/report-*.pdf")
     if getattr(args, "scheduler", None):  # A mistyped address must not cost the old results.
         from tva_bayes.common.workers import check_scheduler
 
@@ -86,7 +89,8 @@ def missing_fits(folder: Path) -> list[str]:
     record = _read_record(folder)
     if record and record.status is None:
         raise InputError(f"The run in {folder} has not finished. Give its command again first.")
-    names = (name for name in (record.writes if record else ()) if name.endswith(".nc"))
+    writes = record.writes if record else []
+    names = (name for name in writes if name.endswith(".nc") and not name.startswith("norms."))
     return [Path(name).name for name in names if not _files(folder, [name])]
 
 
@@ -163,7 +167,7 @@ def _identity(path: Path) -> tuple[int, int] | Path:
 def _refuse_to_replace_input(
     folder: Path, old: _Record | None, new: _Record, args: argparse.Namespace
 ) -> None:
-    named = [getattr(args, name, None) for name in ("subjects", "model", "parameters")]
+    named = [getattr(args, name, None) for name in _OPTIONS_WITH_A_FILE]
     named += [
         each for name in ("files", "models", "files_read") for each in getattr(args, name, ())
     ]

@@ -1,6 +1,7 @@
 """Fit all subjects in one hierarchical model, and test groups, conditions and covariates.
 
-It writes estimates.csv, population.csv, contrasts.csv, new_subject.csv, report.html and the fit.
+It writes estimates.csv, population.csv, contrasts.csv, new_subject.csv, report.html, the fit, and
+norms.nc, which holds the population without its people.
 Example: tva-bayes group trials.csv --formula "C + K ~ group * cue + (1 + cue | subject)"
 FILE may also be one saved group fit (.nc), whose trials and model are then fitted again.
 """
@@ -14,6 +15,7 @@ from tva_bayes.cli.folder import run_in_folder
 from tva_bayes.cli.reading import (
     Once,
     add_reading_options,
+    name_list,
     read_from_options,
     refuse_reading_options,
 )
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
+    from tva_bayes.analysis.effects.group_tables import Results
     from tva_bayes.inference.view import FitView
     from tva_bayes.model.specification import Model
 
@@ -32,6 +35,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_reading_options(parser)
     parser.add_argument("--method", choices=["nuts", "ml"], help=argparse.SUPPRESS)
     options.add_model_options(parser)
+    add = parser.add_argument_group("change and correlations").add_argument
+    add("--change", action=Once, metavar="COLUMN", help="give each person's change over sessions")
+    add(
+        "--correlate",
+        action=Once,
+        nargs="?",
+        const=[],
+        type=name_list,
+        metavar="COLUMNS",
+        help="correlate the parameters with each other, and with any measures, as in age,fatigue",
+    )
     add = parser.add_argument_group("single cases").add_argument
     add(
         "--patient",
@@ -49,15 +63,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_keep_option(parser)
     options.add_run_options(parser, scheduler=False)
-
-
-def _controls(args: argparse.Namespace) -> dict[str, str]:
-    if args.controls is None:
-        return {}
-    column, _, level = (part.strip() for part in args.controls.partition("="))
-    if not (level and args.patient):
-        raise InputError("--controls goes with --patient, and looks like --controls group=control.")
-    return {column: level}
 
 
 def files_of(fit: str) -> list[str]:
@@ -93,11 +98,15 @@ def run(args: argparse.Namespace) -> int:
     from tva_bayes.analysis.effects.study import plan_parts
     from tva_bayes.data import check_trials, notes, write_table
     from tva_bayes.inference.many_subjects import join_tables
+    from tva_bayes.model.extending import extended
     from tva_bayes.report.group.page import add_group, new_page
 
     sampler = options.sampler_from_options(args)
     trials, model = trials_and_model(args)
-    parts = plan_parts(trials, model, args.by, args.patient, _controls(args))
+    if (controls := options.controls_from_options(args)) and not args.patient:
+        raise InputError("--controls goes with --patient.")
+    model = extended(model, trials, args.change, args.correlate)
+    parts = plan_parts(trials, model, args.by, args.patient, controls)
     tables: dict[str, list[pd.DataFrame]] = {name: [] for name in Results._fields}
     if args.patient:
         tables["patients"] = []
@@ -110,33 +119,45 @@ def run(args: argparse.Namespace) -> int:
         page, sound = new_page(trials, model.label), True
         for part in parts:
             view, patients = part.fit(model, sampler, args.seed, args.cores, args.keep, folder)
-            results = Results.of(view)
+            results = Results.of(view, args.change)
             for name, table in (results._asdict() | {"patients": patients}).items():
                 if table is not None:
                     tables[name].append(table)
                     write_table(join_tables(tables[name]), folder / f"{name}.csv")
                     sound &= bool(table["converged"].all())
             add_group(page, view, results, patients)
-            _summarise(view, results.contrasts, patients)
+            _summarise(view, results, patients)
+            _save_norms(view, folder / part.norms_file)
         page.write(folder / "report.html")
         say(f"\nOpen {folder / 'report.html'}. The numbers are in the CSV files beside it.")
         return Status.OK if sound else Status.NOT_CONVERGED
 
     settings = {"trials": trials, "model": model, "sampler": sampler, "seed": args.seed}
     settings |= {"--by": args.by, "--patient": args.patient, "--controls": args.controls}
-    settings["--keep"] = args.keep
+    settings |= {"--keep": args.keep, "--change": args.change}
     fits = [name for part in parts for name in files_of(part.file())]
     fits += [part.file(patient) for part in parts for patient in part.outside]
+    fits += [part.norms_file for part in parts]
     return run_in_folder(
         args, settings, ["report.html", *(f"{n}.csv" for n in tables), *fits], work
     )
 
 
-def _summarise(view: "FitView", contrasts: "pd.DataFrame", patients: "pd.DataFrame | None") -> None:
+def _save_norms(view: "FitView", path: Path) -> None:
+    from tva_bayes.analysis.clinic.norms_file import save_norms
+
+    try:
+        save_norms(view.tree, path, overwrite=True)
+    except InputError as error:
+        warn(f"There is no {path.name}. {error}")
+
+
+def _summarise(view: "FitView", results: "Results", patients: "pd.DataFrame | None") -> None:
     from tva_bayes.data.values import listing
     from tva_bayes.inference.many_subjects import describe_key
+    from tva_bayes.report.clinic.sentences import patient_sentences
     from tva_bayes.report.estimates import marks_by_subject
-    from tva_bayes.report.group.conclusion import conclusion, patient_sentences
+    from tva_bayes.report.group.conclusion import conclusion
     from tva_bayes.report.group.page import unsound_subjects
 
     say(f"\nFor {describe_key(view.key)}:" if view.key else "")
@@ -144,7 +165,7 @@ def _summarise(view: "FitView", contrasts: "pd.DataFrame", patients: "pd.DataFra
         warn(f"NOT CONVERGED: do not use these results. {' '.join(view.problems)}")
         return
     for sentence in (
-        *conclusion(contrasts),
+        *conclusion(results),
         *(() if patients is None else patient_sentences(patients)),
     ):
         say(sentence)

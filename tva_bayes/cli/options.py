@@ -34,6 +34,13 @@ def _numbers(text: str) -> list[float]:
     return [float(part) for part in text.split(",")]
 
 
+def counts(text: str) -> list[int]:
+    try:
+        return [int(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} should look like 324 or 108,216,324") from None
+
+
 def _ends(text: str) -> list[float | None]:
     lower, upper = text.split(",")
     return [float(end) if end.strip() else None for end in (lower, upper)]
@@ -111,6 +118,15 @@ def model_from_options(args: argparse.Namespace, usual: "Model | None" = None) -
     ):
         raise InputError("--alphabet is only used with guessing. Add --guessing.")
     return model
+
+
+def controls_from_options(args: argparse.Namespace) -> dict[str, str]:
+    if args.controls is None:
+        return {}
+    column, _, level = (part.strip() for part in args.controls.partition("="))
+    if not (column and level):
+        raise InputError(f"--controls {args.controls} should look like --controls group=control.")
+    return {column: level}
 
 
 def add_method_option(parser: argparse.ArgumentParser) -> None:

@@ -38,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
     from tva_bayes.data import write_table
     from tva_bayes.model.specification import Model
     from tva_bayes.report.checks import prediction_report
+    from tva_bayes.report.methods import fitting_sentences, planning_sentences, procedure
 
     if sum(map(bool, (args.fits, args.parameters, args.from_prior))) != 1:
         raise InputError("Choose one of --fits, --parameters and --from-prior.")
@@ -81,7 +82,13 @@ def run(args: argparse.Namespace) -> int:
     def work(folder: Path) -> int:
         for name, table in tables.items():
             write_table(table, folder / name)
-        prediction_report(prediction, check, prior=args.from_prior).write(folder / "report.html")
+        if args.fits:
+            about = list(fitting_sentences(list(map(procedure, fits))))
+        else:
+            assert design is not None
+            about = list(planning_sentences(model, design, priors=args.from_prior))
+        page = prediction_report(prediction, check, about, prior=args.from_prior)
+        page.write(folder / "report.html")
         say(f"Open {folder / 'report.html'}. The numbers are in {', '.join(tables)}.")
         if all(table["converged"].all() for table in tables.values()):
             return Status.OK if fits.is_complete else Status.NOT_CONVERGED

@@ -26,7 +26,9 @@ def run(args: argparse.Namespace) -> int:
     from tva_bayes.data import write_table
     from tva_bayes.inference.many_subjects import checked_parts, file_stem, fit_subjects
     from tva_bayes.report.formats import number
-    from tva_bayes.report.planning import main_rows, reliability_report
+    from tva_bayes.report.glossary import main_rows
+    from tva_bayes.report.methods import fitting_sentences, procedure
+    from tva_bayes.report.planning import reliability_report
     from tva_bayes.report.sections import add_trials
 
     model, trials = options.model_from_options(args), read_from_options(args)
@@ -39,13 +41,21 @@ def run(args: argparse.Namespace) -> int:
     def work(folder: Path) -> int:
         where = {"cores": args.cores, "scheduler": args.scheduler, "folder": folder / "fits"}
         fits = fit_subjects(
-            trials, model, by=by, sampler=sampler, seed=args.seed, keep=args.keep, **where
+            trials,
+            model,
+            by=by,
+            sampler=sampler,
+            seed=args.seed,
+            keep=args.keep,
+            digest=procedure,
+            **where,
         )
         estimates = fits.estimates
         write_table(estimates, folder / "estimates.csv")
         table = reliability(estimates, by=by)
         write_table(table, folder / "reliability.csv")
-        page = reliability_report(table, estimates, by, model)
+        about = fitting_sentences([result.digest for result in fits.results if result.digest])
+        page = reliability_report(table, estimates, by, model, about)
         page.section("The trials")
         add_trials(page, trials, args.by)
         page.write(folder / "report.html")

@@ -22,7 +22,10 @@ def add_fits_option(parser: argparse.ArgumentParser) -> None:
 
 def fits_in(folder: Path) -> list[Path]:
     is_results = (folder / RECORD).exists()
-    return sorted(folder.glob("*.nc")) or sorted(folder.glob("fits/*.nc")) * is_results
+    found = sorted(folder.glob("*.nc"))
+    if any(path.name.startswith("group.") for path in found):
+        found = [path for path in found if not path.name.startswith("norms.")]
+    return found or (sorted(folder.glob("fits/*.nc")) if is_results else [])
 
 
 class SavedFits:

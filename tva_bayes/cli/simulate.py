@@ -22,13 +22,6 @@ if TYPE_CHECKING:
 _USUAL_PEOPLE = 20
 
 
-def _counts(text: str) -> list[int]:
-    try:
-        return [int(part) for part in text.split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} should look like 324 or 108,216,324") from None
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     sources.add_design_options(parser, required=True)
     add = parser.add_argument_group("the simulation").add_argument
@@ -36,18 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--trials",
         action=Once,
-        type=_counts,
+        type=options.counts,
         metavar="N",
         help="for each person (default: the design's); with --precision, as in 108,216,324",
     )
-    add(
-        "--set",
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="a parameter for everyone, as in t0=15, or its mean and SD between people, as in "
-        "K=3,0.8; may be repeated",
-    )
+    sources.add_set_option(parser)
     add(
         "--parameters",
         action=Once,
@@ -84,16 +70,7 @@ def _population(
 ) -> "pd.DataFrame":
     from tva_bayes.analysis.prediction.people import draw_population, refuse_unused
 
-    settings: dict[str, Any] = {}
-    for option in args.set:
-        name, _, text = (part.strip() for part in option.partition("="))
-        try:
-            values = [float(part) for part in text.split(",")]
-        except ValueError:
-            raise InputError(f"--set {option} should look like t0=15 or K=3,0.8.") from None
-        if name in settings or name in ("subjects", "model", "seed", "locations"):
-            raise InputError(f"--set cannot set {name}{' twice' if name in settings else ''}.")
-        settings[name] = values[0] if len(values) == 1 else values
+    settings = sources.set_values(args)
     people = draw_population(count, model, seed=args.seed, locations=locations, **settings)
     refuse_unused(settings, people, model)
     return people
@@ -148,7 +125,8 @@ def _precision(
     from tva_bayes.analysis.planning.precision import as_truth, precision, trial_counts, true_values
     from tva_bayes.data import write_table
     from tva_bayes.report.formats import number
-    from tva_bayes.report.planning import main_rows, precision_report
+    from tva_bayes.report.glossary import main_rows
+    from tva_bayes.report.planning import precision_report
 
     counts = trial_counts(design, args.trials)
     # Bad parameters are refused before --out is touched.
@@ -160,7 +138,7 @@ def _precision(
         )
         write_table(table, folder / "precision.csv")
         write_table(people, folder / "parameters.csv")
-        precision_report(table, model).write(folder / "report.html")
+        precision_report(table, model, design).write(folder / "report.html")
         say(main_rows(table).to_string(index=False, float_format=number, na_rep="-"))
         if some_failed := (table["converged"] < table["subjects"]).any():
             warn("Some fits did not converge and are left out, which flatters those designs.")

@@ -2,9 +2,11 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from tva_bayes.cli.options import controls_from_options, model_from_options
 from tva_bayes.cli.reading import (
+    Once,
     add_reading_options,
     read_from_options,
     reading_options,
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
+    from tva_bayes.analysis.planning.populations import Population
     from tva_bayes.data.files.tables import TextTable
     from tva_bayes.model.specification import Model
 
@@ -75,6 +78,51 @@ def _design_table(args: argparse.Namespace) -> "TextTable | None":
         return None
     args.column = [option for option in args.column if option.lower().endswith("=none")]
     return renamed
+
+
+def add_set_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a parameter for everyone, as in t0=15, or its mean and SD between people, as in "
+        "K=3,0.8; may be repeated",
+    )
+
+
+def set_values(args: argparse.Namespace) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for option in args.set:
+        name, _, text = (part.strip() for part in option.partition("="))
+        try:
+            values = [float(part) for part in text.split(",")]
+        except ValueError:
+            raise InputError(f"--set {option} should look like t0=15 or K=3,0.8.") from None
+        if name in settings or name in ("subjects", "model", "seed", "locations"):
+            raise InputError(f"--set cannot set {name}{' twice' if name in settings else ''}.")
+        settings[name] = values[0] if len(values) == 1 else values
+    return settings
+
+
+def add_population_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the people (default: healthy young adults)").add_argument
+    add("--population", action=Once, metavar="FILE.nc", help="norms, or a pilot's group fit")
+    add("--controls", action=Once, metavar="COLUMN=LEVEL", help="which of those people")
+    add_set_option(parser)
+
+
+def population_from_options(args: argparse.Namespace, design: "xr.Dataset") -> "Population":
+    from tva_bayes.analysis.clinic.norms_file import load_norms
+    from tva_bayes.analysis.planning.populations import Population
+    from tva_bayes.model.specification import Model
+
+    if args.population and args.set:
+        raise InputError("Choose one of --population and --set.")
+    model = model_from_options(args)
+    source = load_norms(args.population) if args.population else set_values(args)
+    stated = None if model == Model() else model
+    return Population.of(source, design, stated, controls_from_options(args))
 
 
 def refuse_unused_options(args: argparse.Namespace, people: "pd.DataFrame", model: "Model") -> None:

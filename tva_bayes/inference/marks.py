@@ -61,9 +61,8 @@ def _prior_sd(bound: BoundModel, rows: pd.DataFrame, names: list[str]) -> Arrays
 
 def _sharing_a_value(bound: BoundModel, quantity: str) -> Integers:
     """A number for each unit, which is the same for those that have one value of a quantity."""
-    predictors = (bound.predictors[name] for name in bound.sources(quantity))
-    factors = {column for p in predictors for terms in p.terms for column in terms.factors}
-    codes = [pd.factorize(bound.units[name])[0] for name in sorted({"subject", *factors})]
+    factors = sorted({"subject", *bound.factors_of(quantity)})
+    codes = [pd.factorize(bound.units[name])[0] for name in factors]
     return distinct_rows(np.column_stack(codes))[1]
 
 

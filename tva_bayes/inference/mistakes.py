@@ -41,7 +41,7 @@ def check_group(model: Model, trials: xr.Dataset) -> None:
     frame, formulas = covariate_frame(trials), set(model.formula_by_parameter().values())
 
     def columns(parts: Iterable[str]) -> set[str]:
-        return {column for part in parts for column in Terms(part, frame, {}).columns.values()}
+        return {column for part in parts for column in Terms(part, frame, {}, {}).columns.values()}
 
     sloped = columns(random.terms for formula in formulas for random in formula.random)
     for column in sorted(columns(formula.fixed for formula in formulas) - sloped):

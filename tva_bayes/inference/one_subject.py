@@ -1,6 +1,7 @@
 """Fitting one subject, by NUTS or by maximum likelihood."""
 
 import dataclasses
+import functools
 import hashlib
 import json
 import math
@@ -39,6 +40,7 @@ from tva_bayes.model.specification import METHODS, Model
 from tva_bayes.model.variables import posterior_draws
 
 _VERSION = version("tva-bayes")
+_LIBRARIES = ("PyMC", "PyTensor", "nutpie", "Numba", "NumPy", "SciPy")
 _DRAWS_FOR_QUALITY, _DRAWS_FOR_MARKS = 50, 1000
 
 
@@ -232,6 +234,11 @@ def _maximum_outcome(
     return Outcome(groups, attrs, problems, notes, marks)
 
 
+@functools.cache
+def library_versions() -> dict[str, str]:
+    return {name: version(name) for name in _LIBRARIES}
+
+
 def assemble(
     bound: BoundModel,
     outcome: Outcome,
@@ -250,6 +257,7 @@ def assemble(
     attrs = {
         "format_version": FORMAT_VERSION,
         "tva_bayes_version": _VERSION,
+        "libraries": json.dumps(library_versions()),
         "kind": "group" if bound.is_group else "subject",
         "method": method,
         "model": json.dumps(bound.model.to_dict()),

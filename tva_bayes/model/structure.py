@@ -24,6 +24,7 @@ from tva_bayes.families.maths import Array
 from tva_bayes.families.parameter import Parameter
 from tva_bayes.families.priors import Prior, normal
 from tva_bayes.model.draws import Draws
+from tva_bayes.model.formulas.functions import Summaries
 from tva_bayes.model.formulas.predictors import Effect, Predictor
 from tva_bayes.tasks.task import Task
 
@@ -74,6 +75,7 @@ class Structure:
     task: Task[Any, Any]
     predictors: Mapping[str, Predictor]
     notes: tuple[str, ...]
+    summaries: Summaries
 
     @staticmethod
     def of(stated: Model, trials: xr.Dataset, *, group: bool = False) -> Structure:
@@ -87,15 +89,21 @@ class Structure:
 
     @staticmethod
     def around(
-        task: Task[Any, Any], stated: Model, model: Model, trials: xr.Dataset, notes: list[str]
+        task: Task[Any, Any],
+        stated: Model,
+        model: Model,
+        trials: xr.Dataset,
+        notes: list[str],
+        summaries: Summaries | None = None,
     ) -> Structure:
+        summaries, group = dict(summaries or {}), task.is_group
         formulas, frame = model.formula_by_parameter(), covariate_frame(trials)
         reference = {find_column(name, frame.columns): v for name, v in model.reference.items()}
         predictors = {
-            name: Predictor(parameter, formulas.get(name), frame, reference, group=task.is_group)
+            name: Predictor(parameter, formulas.get(name), frame, reference, summaries, group=group)
             for name, parameter in task.parameters.items()
         }
-        return Structure(stated, model, task.is_group, task, predictors, (*notes, *task.notes))
+        return Structure(stated, model, group, task, predictors, (*notes, *task.notes), summaries)
 
     @property
     def parameters(self) -> Mapping[str, Parameter]:
@@ -132,6 +140,11 @@ class Structure:
         """The other columns in the formulas."""
         names = (n for p in self.predictors.values() for t in p.terms for n in t.columns.values())
         return [name for name in dict.fromkeys(names) if name not in ("subject", *self.factors)]
+
+    def factors_of(self, column: str) -> set[str]:
+        """Those that a column of the estimates depends on."""
+        predictors = (self.predictors[name] for name in self.sources(column))
+        return {name for p in predictors for terms in p.terms for name in terms.factors}
 
     @property
     def with_effects(self) -> dict[str, Predictor]:

@@ -1,6 +1,6 @@
 """Figures and the report for predictions and predictive checks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
@@ -12,6 +12,8 @@ from tva_bayes.analysis.prediction.checks import PredictiveCheck
 from tva_bayes.analysis.prediction.predictions import Prediction
 from tva_bayes.data.values import listing
 from tva_bayes.report import style
+from tva_bayes.report.formats import intervals, number
+from tva_bayes.report.methods import add_for_paper
 from tva_bayes.report.page import Page
 
 _MOST_PANELS = 24
@@ -61,10 +63,12 @@ def _draw(axes: Axes, part: pd.DataFrame, x: str, colour: str, label: str = "") 
 
 def _score_figure(table: pd.DataFrame, split: list[str]) -> Figure:
     figure, panels = _panels(table, split)
+    kinds = [label for label, _ in _groups(table, ["display", "masked"])]
     for axes, part in panels:
-        for index, (label, series) in enumerate(_groups(part, ["display", "masked"])):
-            _draw(axes, series, "exposure", style.colour(index), label)
+        for label, series in _groups(part, ["display", "masked"]):
+            _draw(axes, series, "exposure", style.colour(kinds.index(label)), label)
         axes.set(xlabel="Exposure (ms)", ylabel="Mean score", xlim=(0, None))
+    style.share_limits([axes for axes, _ in panels])
     style.add_legend(panels[0][0])
     return figure
 
@@ -100,6 +104,10 @@ def plot_prediction(prediction: Prediction) -> Figure:
     """Mean scores, averaged over layouts. Bars hold the middle 95% of people, if there are several,
     and otherwise the 95% interval, whose ends are averaged likewise.
     """
+    return _score_figure(_mean_prediction(prediction), [])
+
+
+def _mean_prediction(prediction: Prediction) -> pd.DataFrame:
     scores, cell = prediction.scores, ["display", "masked", "exposure"]
     names = {"mean_score": "predicted", "mean_score_lower": "lower", "mean_score_upper": "upper"}
     people = scores.groupby([*_split_by(scores), *cell], dropna=False)[list(names)].mean()
@@ -107,12 +115,17 @@ def plot_prediction(prediction: Prediction) -> Figure:
     table = cells.mean()
     if cells.size().max() > 1:
         table["lower"], table["upper"] = (cells["predicted"].quantile(q) for q in (0.025, 0.975))
-    return _score_figure(table.reset_index().assign(converged=all(scores["converged"])), [])
+    return table.reset_index().assign(converged=all(scores["converged"]))
 
 
 def prediction_report(
-    prediction: Prediction | None, check: PredictiveCheck | None, *, prior: bool
+    prediction: Prediction | None,
+    check: PredictiveCheck | None,
+    about: Iterable[str],
+    *,
+    prior: bool,
 ) -> Page:
+    """`about` is the start of the methods paragraph."""
     page = Page("Prior predictive checks" if prior else "Predictions")
     people = prediction.scores if prediction else check.subjects if check else None
     if people is not None and not people["converged"].all():
@@ -125,10 +138,27 @@ def prediction_report(
             "Bars hold the middle 95% of people, or for one person the 95% interval. "
             "predicted_scores.csv, predicted_distribution.csv and predicted_items.csv have each "
             "person's scores, rates and chances of encoding.",
+            name="predictions",
         )
     if check:
         add_checks(page, check, prior=prior)
+    table = check.scores if check else _mean_prediction(prediction) if prediction else None
+    assert table is not None
+    how = "Predictive checks compare the data with replications of the experiment, simulated from "
+    methods = [*about, how + ("the priors." if prior else "the fits.")] if check else about
+    add_for_paper(page, methods, {"Mean scores, with the model's 95% range.": _compact(table)})
     return page
+
+
+def _compact(scores: pd.DataFrame) -> pd.DataFrame:
+    cells = scores[[*_split_by(scores), "display", "masked"]].assign(
+        **{"exposure (ms)": [number(value, 0) for value in scores["exposure"]]}
+    )
+    if "observed" in scores and scores["observed"].notna().any():
+        cells["observed"] = [number(value, 2) for value in scores["observed"]]
+    return cells.assign(
+        predicted=intervals(scores.assign(estimate=scores["predicted"]), decimals=2)
+    )
 
 
 def add_checks(page: Page, check: PredictiveCheck, *, prior: bool = False) -> None:
@@ -139,9 +169,11 @@ def add_checks(page: Page, check: PredictiveCheck, *, prior: bool = False) -> No
         "Points are the data. One with a red edge lies outside its bar.",
         "" if prior else "A sound model leaves up to one in twenty outside. Look for patterns.",
     )
-    page.figure(plot_score_check(check), "Mean scores by exposure, display type and masking.")
-    page.figure(plot_position_check(check), "Targets reported at each position.")
-    page.figure(plot_distribution_check(check), "How often each score occurs.")
+    page.figure(
+        plot_score_check(check), "Mean scores by exposure, display type and masking.", name="scores"
+    )
+    page.figure(plot_position_check(check), "Targets reported at each position.", name="positions")
+    page.figure(plot_distribution_check(check), "How often each score occurs.", name="distribution")
     with page.details("Mean scores as a table"):
         shown = check.scores.head(_MOST_ROWS)
         more = " The rest are in check_scores.csv." if len(check.scores) > _MOST_ROWS else ""

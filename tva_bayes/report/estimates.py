@@ -16,6 +16,7 @@ from tva_bayes.inference.view import MARK
 from tva_bayes.report import style
 from tva_bayes.report.formats import decimals_for, interval, number
 from tva_bayes.report.glossary import label, main_quantities, meaning, quantities
+from tva_bayes.report.methods import side_by_side
 from tva_bayes.report.page import Page
 
 _MOST_NAMED = 80
@@ -90,6 +91,26 @@ def summary_table(table: pd.DataFrame, splits: Sequence[str] = ()) -> pd.DataFra
         if splits
         else frame.drop(columns="level")
     )
+
+
+def table_for_paper(table: pd.DataFrame, keys: Sequence[str]) -> dict[str, pd.DataFrame]:
+    """By its caption. A sample is summed up by means, and one person by their estimates."""
+    sound, splits = table[table["converged"]], splits_of(table, keys)
+    if sound["subject"].nunique() <= 1:
+        columns = {label(name): with_intervals(sound, name) for name in estimated(sound)}
+        return {
+            "Estimates, with 95% intervals.": pd.DataFrame({"": _row_names(sound, keys)} | columns)
+        }
+    summary = summary_table(table, splits)
+    levels = summary.iloc[:, 1] if splits else ["all"] * len(summary)
+    sizes = summary["n"].groupby(np.array(levels)).transform("max")
+    rows = [f"{level} (n = {size})" for level, size in zip(levels, sizes, strict=True)]
+    cells = [
+        f"{number(mean, places := decimals_for(mean))} ({number(sd, places)})"
+        for mean, sd in zip(summary["mean"], summary["SD"], strict=True)
+    ]
+    compact = side_by_side(rows, summary["quantity"].map(label), cells)
+    return {"The mean (SD) of the estimates, over the fits that converged.": compact}
 
 
 def splits_of(table: pd.DataFrame, keys: Sequence[str]) -> list[str]:
@@ -198,7 +219,7 @@ def add_estimates(
         caption = f"Estimates with 95% intervals, in order of {names[0]}.{crosses}"
         if "marked" in summary:
             caption += " Hollow grey ones are marked."
-        page.figure(plot_estimates(table), caption)
+        page.figure(plot_estimates(table), caption, name="estimates")
     if with_cautions:
         add_cautions(page, table)
     columns = [(key, labels(table[key]).tolist()) for key in keys]

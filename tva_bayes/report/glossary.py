@@ -32,3 +32,9 @@ def quantities(table: pd.DataFrame) -> list[str]:
 def main_quantities(names: Iterable[str]) -> list[str]:
     """Those that a paper would report."""
     return [name for name in names if not is_effect(name) and Column.of(name).about.is_main]
+
+
+def main_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """Of a table with a column `parameter`: those for the main quantities, or else all."""
+    main = table["parameter"].isin(main_quantities(table["parameter"].unique()))
+    return table[main] if main.any() else table

@@ -2,17 +2,20 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from tva_bayes.data import write_text
+from tva_bayes.common.files import write_bytes, write_text
 from tva_bayes.report.formats import cell
+from tva_bayes.report.latex import latex_table
 from tva_bayes.report.style import Picture, picture
 
 
@@ -33,6 +36,7 @@ class Page:
     def __init__(self, title: str, subtitle: str = "") -> None:
         self.title, self.subtitle = title, subtitle
         self._blocks: list[dict[str, Any]] = []
+        self._documents: dict[str, bytes] = {}
 
     def _add(self, kind: str, **parts: Any) -> None:
         self._blocks.append({"kind": kind, **parts})
@@ -79,8 +83,18 @@ class Page:
         numeric = [pd.api.types.is_any_real_numeric_dtype(dtype) for dtype in frame.dtypes]
         self._add("table", caption=caption, names=list(frame.columns), numeric=numeric, rows=rows)
 
-    def figure(self, figure: Figure | Picture, caption: str = "") -> None:
-        drawn = picture(figure) if isinstance(figure, Figure) else figure
+    def table_for_paper(self, frame: pd.DataFrame, caption: str) -> None:
+        """A table that a word processor takes as it is, and the same in LaTeX."""
+        self.table(frame, caption)
+        with self.details("The same table in LaTeX"):
+            self._add("code", text=latex_table(frame.map(cell), caption))
+
+    def figure(self, figure: Figure | Picture, caption: str = "", *, name: str = "") -> None:
+        """With a `name` that suits a file, it is also saved as a PDF."""
+        drawn = picture(figure, pdf=bool(name)) if isinstance(figure, Figure) else figure
+        if name and drawn.pdf:
+            names = itertools.chain([name], (f"{name}-{n}" for n in itertools.count(2)))
+            self._documents[next(n for n in names if n not in self._documents)] = drawn.pdf
         self._add("figure", picture=drawn, caption=caption)
 
     @contextlib.contextmanager
@@ -103,5 +117,8 @@ class Page:
         )
 
     def write(self, path: str | PathLike[str]) -> None:
-        """Write the page, whole or not at all."""
+        """Write the page, and its figures as in figures/report-effects.pdf beside it."""
+        path = Path(path)
+        for name, document in self._documents.items():
+            write_bytes(document, path.parent / "figures" / f"{path.stem}-{name}.pdf")
         write_text(self.html(), path)

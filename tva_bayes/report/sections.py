@@ -10,7 +10,7 @@ import xarray as xr
 from tva_bayes.data import check_trials
 from tva_bayes.data.telling import anonymous_notes
 from tva_bayes.families.parameter import Parameter
-from tva_bayes.model.bound import BoundModel
+from tva_bayes.model.structure import Structure
 from tva_bayes.report.formats import interval
 from tva_bayes.report.glossary import label
 from tva_bayes.report.page import Page
@@ -40,20 +40,23 @@ class ModelDescription(NamedTuple):
     priors: tuple[tuple[str, str, str, str], ...]
 
 
-def describe_model(bound: BoundModel, *, priors: bool = True) -> ModelDescription:
+def describe_model(structure: Structure, *, priors: bool = True) -> ModelDescription:
     """Without `priors`, as for maximum likelihood, it gives only the sentences."""
-    model = bound.model
-    sentences = [*bound.task.sentences(), *(f"Formula: {formula}" for formula in model.formulas)]
-    for name, parameter in bound.parameters.items():
-        if name in bound.with_effects:
+    model = structure.model
+    sentences = [
+        *structure.task.sentences(),
+        *(f"Formula: {formula}" for formula in model.formulas),
+    ]
+    for name, parameter in structure.parameters.items():
+        if name in structure.with_effects:
             sentences.append(f"Effects on {name} {_effect_scale(parameter)}.")
         if name in model.bounds:
             sentences.append(f"{name} is kept within {_range(parameter)}.")
     for name, value in model.fixed.items():
-        if name in bound.task.fixed:
+        if name in structure.task.fixed:
             values = value if isinstance(value, tuple) else (value,)
             sentences.append(f"{name} is fixed at {', '.join(f'{v:g}' for v in values)}.")
-    return ModelDescription(tuple(sentences), tuple(_prior_rows(bound)) if priors else ())
+    return ModelDescription(tuple(sentences), tuple(_prior_rows(structure)) if priors else ())
 
 
 def _effect_scale(parameter: Parameter) -> str:
@@ -74,24 +77,24 @@ def _range(parameter: Parameter) -> str:
     return f"{parameter.lower:g} to {parameter.upper:g}".replace("inf", "∞").replace("-", "−")
 
 
-def _prior_rows(bound: BoundModel) -> Iterable[tuple[str, str, str, str]]:
+def _prior_rows(structure: Structure) -> Iterable[tuple[str, str, str, str]]:
     def row(name: str, parameter: Parameter) -> tuple[str, str, str, str]:
         lower, median, upper = (float(parameter.prior_quantile(p)) for p in (0.025, 0.5, 0.975))
         bounded = math.isfinite(parameter.lower) or math.isfinite(parameter.upper)
         within = _range(parameter) if bounded else "any"
         return name, str(parameter.prior), within, interval(median, lower, upper)
 
-    for name, parameter in reversed(list(bound.parameters.items())):
+    for name, parameter in reversed(list(structure.parameters.items())):
         if parameter.is_histogram:
             each = ", ".join(f"{a:.2g}" for a in parameter.prior.concentrations(parameter.size))
-            whose = "the typical person's" if bound.is_group else "K's"
+            whose = "the typical person's" if structure.is_group else "K's"
             yield f"m ({whose} histogram)", f"dirichlet({each})", "sums to 1", ""
         elif not parameter.is_offset:
             yield row("w (contrasts of log weights)" if name == "w" else label(name), parameter)
-        if bound.predictors[name].names:
-            yield row(f"effects on {name}", Parameter(name, bound.effect_prior(name)))
-        if bound.predictors[name].varying:
-            yield row(f"SD of {name} between subjects", bound.spread_of(name))
+        if structure.predictors[name].names:
+            yield row(f"effects on {name}", Parameter(name, structure.effect_prior(name)))
+        if structure.predictors[name].varying:
+            yield row(f"SD of {name} between subjects", structure.spread_of(name))
 
 
 def add_description(page: Page, description: ModelDescription) -> None:
@@ -105,6 +108,6 @@ def add_description(page: Page, description: ModelDescription) -> None:
         )
 
 
-def add_model(page: Page, bound: BoundModel, *, priors: bool = True) -> None:
+def add_model(page: Page, structure: Structure, *, priors: bool = True) -> None:
     """The model in words, and its priors. It adds no heading."""
-    add_description(page, describe_model(bound, priors=priors))
+    add_description(page, describe_model(structure, priors=priors))

@@ -2,72 +2,46 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from os import PathLike
-from typing import Any, NamedTuple
 
 import pandas as pd
 import xarray as xr
 
+from tva_bayes.analysis.clinic.cases import Cases
 from tva_bayes.analysis.prediction.curves import condition_names
 from tva_bayes.common.errors import InputError
 from tva_bayes.common.files import refuse_existing
 from tva_bayes.data.telling import anonymous_notes
 from tva_bayes.data.values import count, listing
 from tva_bayes.inference.diagnostics import LARGEST_R_HAT, SMALLEST_ESS
-from tva_bayes.inference.many_subjects import Fits, SubjectResult, describe_key, explain
+from tva_bayes.inference.many_subjects import Fits, SubjectResult, describe_key
 from tva_bayes.inference.marks import is_on_marks
 from tva_bayes.inference.view import FitView
-from tva_bayes.model.specification import Model
+from tva_bayes.report.clinic.cases import add_cases, case_methods, case_tables
+from tva_bayes.report.digests import MOST_WITH_PDF, Digest, add_figures, digest
 from tva_bayes.report.estimates import (
     add_estimates,
     estimated,
     key_columns,
     marks_of,
+    table_for_paper,
     with_intervals,
 )
-from tva_bayes.report.figures import FEW_TRIALS, subject_figure
+from tva_bayes.report.figures import FEW_TRIALS
 from tva_bayes.report.formats import number
 from tva_bayes.report.glossary import is_effect, label, meaning, quantities
 from tva_bayes.report.group.page import group_report
+from tva_bayes.report.methods import add_for_paper, fitting_sentences
 from tva_bayes.report.page import Page
 from tva_bayes.report.sections import (
-    ModelDescription,
     add_description,
     add_trials,
-    describe_model,
 )
-from tva_bayes.report.style import Picture, picture
 
 _METHODS = {"nuts": "Bayesian posteriors", "ml": "Maximum likelihood"}
 _MOST_UNFOLDED = 12
 _MOST_CONDITIONS = 8
-
-
-class Digest(NamedTuple):
-    """All that a report needs from a fit, besides its table. It holds no draws."""
-
-    model: Model
-    description: ModelDescription
-    factors: list[str]
-    problems: list[str]
-    notes: list[str]
-    attrs: dict[Any, Any]
-    picture: Picture | str
-    """Or why there is none."""
-
-
-def digest(fit: xr.DataTree) -> Digest:
-    view = FitView(fit)
-    drawn: Picture | str
-    try:
-        drawn = picture(subject_figure(view), dpi=120)
-    except InputError as error:  # An estimate that has run off can be beyond all prediction.
-        drawn = explain(error)
-    model = view.stated_model.replace(method=view.method)
-    description = describe_model(view.bound, priors=view.method != "ml")
-    found = view.bound.factors, view.problems, view.notes, dict(fit.attrs)
-    return Digest(model, description, *found, drawn)
 
 
 def write_report(
@@ -80,11 +54,13 @@ def write_report(
         group_report(fits).write(path)
         return
     results, parts = [], []
-    for fit in [fits] if isinstance(fits, xr.DataTree) else fits:
+    each = [fits] if isinstance(fits, xr.DataTree) else fits
+    pdf = isinstance(each, Sized) and len(each) <= MOST_WITH_PDF
+    for fit in each:
         view = FitView(fit)
         if view.is_group:
             raise InputError("A group fit has a report of its own. Give it alone, not in a list.")
-        results.append(SubjectResult(view.key, view.table(), None, digest=digest(fit)))
+        results.append(SubjectResult(view.key, view.table(), None, digest=digest(fit, pdf=pdf)))
         parts.append(view.trials)
     if isinstance(fits, Fits):
         fitted = iter(results)
@@ -109,7 +85,7 @@ def _joined(parts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
     return studies
 
 
-def fit_report(fits: Fits, studies: Sequence[xr.Dataset]) -> Page:
+def fit_report(fits: Fits, studies: Sequence[xr.Dataset], cases: Cases | None = None) -> Page:
     """`fits` were made with `digest`. `studies` hold their trials."""
     results, table = fits.results, fits.estimates
     digests = [result.digest for result in results if result.digest]
@@ -125,9 +101,11 @@ def fit_report(fits: Fits, studies: Sequence[xr.Dataset]) -> Page:
         page.section("Estimates")
         for note in shared_notes(results):
             page.text(note)
-        keys = [*results[0].key, *digests[0].factors]
+        keys = [k for k in key_columns(table) if k in (*results[0].key, *digests[0].factors)]
         links = [_anchor(i) for i, result in enumerate(results) for _ in range(len(result.table))]
-        add_estimates(page, table, [k for k in key_columns(table) if k in keys], links=links)
+        add_estimates(page, table, keys, links=links)
+        if cases:
+            add_cases(page, cases)
         page.section("Diagnostics")
         _add_diagnostics(page, results, digests)
     page.section("Each subject")
@@ -144,6 +122,12 @@ def fit_report(fits: Fits, studies: Sequence[xr.Dataset]) -> Page:
     if digests:
         page.section("The model")
         _add_models(page, results)
+        methods = list(fitting_sentences([found.procedure for found in digests]))
+        add_for_paper(
+            page,
+            [*methods, *case_methods(cases)],
+            table_for_paper(table, keys) | case_tables(cases),
+        )
     return page
 
 
@@ -204,7 +188,7 @@ def _add_diagnostics(page: Page, results: Sequence[SubjectResult], digests: list
             "the curvature at the maximum, and are rough with few trials or near a bound.",
         )
     else:
-        _add_sampling(page, pd.DataFrame([found.attrs for found in digests]))
+        _add_sampling(page, pd.DataFrame([found.procedure.attrs for found in digests]))
     page.bullets(
         f"{note} ({listing(whose, 12, '; ')})"
         for note, whose in _by_text(results, "notes").items()
@@ -252,10 +236,7 @@ def _add_subject(page: Page, result: SubjectResult, anchor: str, opened: bool) -
                          problems)  # fmt: skip
         if not (found := result.digest):
             return
-        if isinstance(found.picture, str):
-            page.text(f"The figure could not be drawn: {found.picture}")
-        else:
-            page.figure(found.picture)
+        add_figures(page, result)
         page.text(_quality(result), *found.notes)
         with page.details("All estimates"):
             page.table(_all_estimates(table, found.factors), "Estimates [95% interval].")
@@ -267,7 +248,7 @@ def _headline(table: pd.DataFrame, name: str) -> str:
 
 
 def _quality(result: SubjectResult) -> str:
-    attrs, trials = result.digest.attrs, count(int(result.table["trials"].sum()), "trial")
+    attrs, trials = result.digest.procedure.attrs, count(int(result.table["trials"].sum()), "trial")
     if attrs["method"] == "ml":
         return f"{trials}; log-likelihood {number(attrs['loglik'], 2)}."
     sampler = json.loads(attrs["sampler"])
@@ -295,12 +276,9 @@ def _add_models(page: Page, results: Sequence[SubjectResult]) -> None:
     whose = defaultdict(list)
     for result in results:
         if result.digest:
-            whose[result.digest.description].append(_name(result))
+            whose[result.digest.procedure.description].append(_name(result))
     for description, names in whose.items():
         if len(whose) > 1:
             page.heading(f"For {listing(names, 6, '; ')}")
         add_description(page, description)
-    page.text(
-        "The likelihood is that of Dyrholm, Kyllingsbæk, Espeseth and Bundesen (2011).",
-        "Each subject was fitted alone. To test groups or conditions, use tva-bayes group.",
-    )
+    page.text("Each subject was fitted alone. To test groups or conditions, use tva-bayes group.")

@@ -1,10 +1,12 @@
-"""The one look of all figures. It touches neither pyplot nor matplotlib's global settings."""
+"""The one look of all figures. It leaves pyplot and matplotlib's global settings alone."""
 
 import base64
 import io
+import textwrap
 import warnings
 from typing import NamedTuple
 
+import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -18,6 +20,7 @@ WIDTH = 9.0
 """Of a report's column, in inches."""
 
 _LONGEST_LABEL = 48
+_LETTERS_AN_INCH = 10.5
 _PIXELS_AN_INCH = 96  # As CSS counts them.
 
 
@@ -52,7 +55,24 @@ def new_figure(
 
 
 def set_title(axes: Axes, text: object) -> None:
-    axes.set_title(plain(text), loc="left", fontsize=10, color=INK, y=1)
+    """In as many lines as the panel's width needs, up to three."""
+    inches = axes.figure.bbox_inches.width / axes.get_gridspec().ncols  # type: ignore[union-attr]
+    width = min(_LONGEST_LABEL, int(_LETTERS_AN_INCH * inches))
+    lines = textwrap.wrap(str(text), width, max_lines=3, placeholder="…")
+    axes.set_title("\n".join(map(plain, lines)), loc="left", fontsize=10, color=INK, y=1)
+
+
+def share_limits(panels: list[Axes]) -> None:
+    for axis in "xlim", "ylim":
+        ends = [end for panel in panels for end in getattr(panel, f"get_{axis}")()]
+        for panel in panels:
+            panel.set(**{axis: (min(ends), max(ends))})
+
+
+def mark_unless(converged: bool, figure: Figure) -> Figure:
+    if not converged:
+        figure.suptitle("NOT CONVERGED", color=ALARM, weight="bold")
+    return figure
 
 
 def add_legend(axes: Axes) -> None:
@@ -65,16 +85,18 @@ class Picture(NamedTuple):
     uri: str
     width: int
     height: int
+    pdf: bytes = b""
 
 
-def picture(figure: Figure, dpi: int = 144) -> Picture:
+def picture(figure: Figure, dpi: int = 144, *, pdf: bool = False) -> Picture:
     """A figure as a PNG with a palette, which is about a third of the usual size."""
     canvas, own_dpi = FigureCanvasAgg(figure), figure.dpi
     figure.set_dpi(dpi)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The page's own text has them.
         pixels, size = canvas.print_to_buffer()  # type: ignore[no-untyped-call]
-    figure.set_dpi(own_dpi)
+        figure.set_dpi(own_dpi)
+        document = _as_pdf(figure) if pdf else b""
     image = Image.frombuffer("RGBA", size, pixels).convert("RGB")
     image, file = image.quantize(128, Image.Quantize.FASTOCTREE), io.BytesIO()
     # Averaging dims the white background, which would show against the page.
@@ -82,4 +104,13 @@ def picture(figure: Figure, dpi: int = 144) -> Picture:
     image.save(file, "png")
     uri = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
     width, height = figure.get_size_inches() * _PIXELS_AN_INCH
-    return Picture(uri, round(width), round(height))
+    return Picture(uri, round(width), round(height), document)
+
+
+def _as_pdf(figure: Figure) -> bytes:
+    """With TrueType text, which journals ask for, and no date, so that a rerun gives the same."""
+    file = io.BytesIO()
+    figure.set_layout_engine("none")  # It has been laid out already.
+    with matplotlib.rc_context({"pdf.fonttype": 42}):
+        figure.savefig(file, format="pdf", metadata={"CreationDate": None})
+    return file.getvalue()

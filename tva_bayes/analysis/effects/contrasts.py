@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from tva_bayes.analysis.effects.summaries import as_table, summary
-from tva_bayes.analysis.effects.values import population_values, quantity_names
+from tva_bayes.analysis.effects.values import population_values, quantity_names, statistic_of
 from tva_bayes.common.arrays import Floats
 from tva_bayes.data.values import label
 from tva_bayes.inference.view import sampled_view
@@ -33,7 +33,8 @@ def contrasts(fit: xr.DataTree) -> pd.DataFrame:
 
     `kind` is "mean", "difference", "interaction" (a difference of differences), "slope" or "slope
     difference". Factors that a row does not name under `within` are averaged over with equal
-    weights, and covariates are at their mean. It takes a group's fit or one subject's.
+    weights, and covariates are at their mean. `statistic` says whether a group's values are means
+    or medians over people. It takes a group's fit or one subject's.
     """
     view = sampled_view(fit)
     bound, drawn, conditions = view.bound, view.draws(), Conditions(view.bound)
@@ -58,6 +59,7 @@ def contrasts(fit: xr.DataTree) -> pd.DataFrame:
                 {"parameter": name}
                 | dict(zip(Contrast._fields, texts, strict=False))
                 | summary(view, draws, signed=texts[0] != "mean", known=known)
+                | {"statistic": statistic_of(bound, name)}
                 for *texts, draws in compare(values[0], slopes, levels, conditions.terms_of(name))
             ]
     return as_table(view, [row for name in names for row in rows[name]])

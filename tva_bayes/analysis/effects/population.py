@@ -72,6 +72,7 @@ class _Table:
     ) -> Row:
         numbers = summary(self.view, draws, signed=kind in ("effect", "correlation"), known=known)
         more = {"bf10": math.nan, "bf10_is_bound": False, "scale": scale, "kind": kind}
+        more["factor"] = ""
         return {"parameter": parameter, "term": term} | numbers | more
 
     def _is_known(self, name: str) -> bool:
@@ -83,9 +84,11 @@ class _Table:
 
     def _effect(self, row: Row, name: str, position: int, label: int = 0) -> Row:
         """With the Bayes factor, which is that of the coefficient that the model has."""
+        predictor = self.bound.predictors[name]
+        assert predictor.fixed is not None
+        row = row | {"factor": ":".join(sorted(predictor.fixed.columns_behind[position]))}
         if math.isnan(row["estimate"]):
             return row
-        predictor = self.bound.predictors[name]
         weights = predictor.to_reference[position]
         draws = reported_effects(self.bound, name, self.drawn)[:, position, label]
         mean, sd = self.bound.effect_prior(name).arguments

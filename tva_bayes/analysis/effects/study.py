@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tva_bayes.analysis.effects.individuals import model_for_one, patient_rows, place_patient
+from tva_bayes.analysis.clinic.norms import Norms
+from tva_bayes.analysis.clinic.patients import patient_rows, plan_for
+from tva_bayes.analysis.clinic.standing import place_patient
 from tva_bayes.backend.nuts import Sampler
 from tva_bayes.common.advice import option
 from tva_bayes.common.errors import InputError, unknown
@@ -20,7 +22,6 @@ from tva_bayes.inference.mistakes import refuse_split_subjects
 from tva_bayes.inference.one_subject import fingerprint, fit, prepare
 from tva_bayes.inference.saved.storage import is_saved, load_fit, save_fit
 from tva_bayes.inference.view import FitView
-from tva_bayes.model.conditions import Conditions
 from tva_bayes.model.specification import Model
 
 
@@ -34,6 +35,10 @@ class Part(NamedTuple):
     """Patients who are among its subjects."""
     outside: dict[str, tuple[xr.Dataset, Model]]
     """Patients who are fitted alone."""
+
+    @property
+    def norms_file(self) -> str:
+        return f"{file_stem({'': 'norms'} | self.key)}.nc"
 
     def file(self, patient: str | None = None) -> str:
         if patient is None:
@@ -53,7 +58,8 @@ class Part(NamedTuple):
             path = folder / self.file(name)
             if not is_saved(path, fingerprint(trials, own_model, "nuts", sampler, seed), False):
                 # Placing them again needs the covariates of the controls' model.
-                save_fit(fit(trials, own_model, **run), path, keep=[*keep, *model.columns])
+                needed = plan_for(Norms.planned(FitView(tree).bound), trials).keep
+                save_fit(fit(trials, own_model, **run), path, keep=[*keep, *needed])
             placed.append(place_patient(tree, load_fit(path), seed=seed))
         return FitView(tree), pd.concat(placed, ignore_index=True) if placed else None
 
@@ -96,7 +102,8 @@ def _part(
     if (is_alone := np.isin(subject, alone)).all():
         raise InputError("Everyone is a patient, so there are no controls.")
     bound = prepare_group(model, trials.isel(trial=~is_alone)).bound
-    conditions = Conditions(bound)
+    norms = Norms.planned(bound)
+    conditions = norms.conditions
     conditions.checked(controls)
     for name in (*bound.parameters, "K", "t0"):
         conditions.factors_of(name)
@@ -105,6 +112,6 @@ def _part(
         own = trials.isel(trial=subject == name)
         if not own["reported"].values.any():
             raise InputError(f"{name} reported no target on any trial, so cannot be fitted alone.")
-        outside[name] = own, model_for_one(bound, own)
-        patient_rows(bound, prepare(outside[name][1], own).bound, {})
+        outside[name] = own, plan_for(norms, own).model
+        patient_rows(norms, prepare(outside[name][1], own).bound, norms.controls({}))
     return Part(key, bound.trials, controls, inside, outside)

@@ -1,7 +1,7 @@
 """From the draws of a number to a row of a table."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -29,13 +29,24 @@ def summary(view: FitView, draws: Floats, *, signed: bool, known: bool = True) -
     return dict(zip(names, map(float, values), strict=True))
 
 
-def as_table(view: FitView, rows: list[dict[str, Any]]) -> pd.DataFrame:
+class Source(Protocol):
+    """A fit or norms."""
+
+    @property
+    def key(self) -> dict[str, str]: ...
+    @property
+    def converged(self) -> bool: ...
+    @property
+    def population_marks(self) -> dict[str, str]: ...
+
+
+def as_table(view: Source, rows: list[dict[str, Any]]) -> pd.DataFrame:
     """A row's `mark` is the population's for its parameter, unless it has one of its own."""
     about = ({"converged": view.converged, "mark": _mark(view, row)} for row in rows)
     return pd.DataFrame([view.key | row | more for row, more in zip(rows, about, strict=True)])
 
 
-def _mark(view: FitView, row: dict[str, Any]) -> str:
+def _mark(view: Source, row: dict[str, Any]) -> str:
     return str(row.get("mark", view.population_marks.get(row["parameter"], "")))
 
 

@@ -22,7 +22,7 @@ NUMBERS_A_ROW = 40  # About how many quantities `unit_columns` makes.
 
 def quantity_names(bound: BoundModel, drawn: Draws) -> list[str]:
     """The columns of the estimates that are estimated, other than K's histogram."""
-    names = row_columns(bound, drawn[:1], bound.units[:1])
+    names = row_columns(bound, typical_subject(bound, drawn[:1]), bound.units[:1])
     return [name for name in names if bound.sources(name) and Column.of(name).quantity != "m"]
 
 
@@ -40,3 +40,11 @@ def population_values(
             for name in others:
                 found[name].append(columns[name])
     return {name: np.concatenate(parts) for name, parts in found.items()}
+
+
+def statistic_of(bound: BoundModel, name: str) -> str:
+    """What `population_values` gives of people's values. A normal one's median is its mean."""
+    if not bound.is_group:
+        return ""
+    is_normal = name in bound.parameters and bound.parameters[name].link_name == "identity"
+    return "mean" if name in CAPACITIES or is_normal else "median"

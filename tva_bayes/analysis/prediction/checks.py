@@ -25,6 +25,7 @@ from tva_bayes.model.structure import MOST_TRIALS
 
 type By = str | Iterable[str] | None
 
+_RARE = 0.4  # Of the trials that the typical trial's exposure has.
 CELL = ["display", "masked", "exposure"]
 _TAKEN = {*CELL, "position", "score", "trials", "converged"}
 _TAKEN |= {"observed", "predicted", "lower", "upper", "outside"}
@@ -64,6 +65,12 @@ def posterior_check(
     return _check(observers(fits, None, None, draws, seed), by, seed)
 
 
+def check_for_figure(fit: xr.DataTree, by: By, draws: int) -> PredictiveCheck:
+    """With each rare exposure joined to its nearest neighbour, since a few people's trials at it
+    would show who they are, not what the exposure does."""
+    return _check(observers(fit, None, None, draws), by, 0, join_rare=True)
+
+
 def prior_check(
     design: DesignLike, model: Model | None = None, *, by: By = (), draws: int = 400, seed: int = 0
 ) -> PredictiveCheck:
@@ -82,7 +89,9 @@ def prior_check(
     return PredictiveCheck(*(table.assign(observed=np.nan, outside=False) for table in check))
 
 
-def _check(people: Iterable[Observer], by: By, seed: int) -> PredictiveCheck:
+def _check(
+    people: Iterable[Observer], by: By, seed: int, *, join_rare: bool = False
+) -> PredictiveCheck:
     rng, own_scores, names = np.random.default_rng([seed, 1]), [], []
     by = [by] if isinstance(by, str) else list(by or ())
     pooled: list[list[_Totals]] = [[], [], []]
@@ -97,13 +106,11 @@ def _check(people: Iterable[Observer], by: By, seed: int) -> PredictiveCheck:
         own_scores.append(pd.DataFrame(observer.labels(_TAKEN) | dict(own.items())))
         for parts, part in zip(pooled, totals, strict=True):
             parts.append(part._replace(cells=part.cells.assign(converged=observer.converged)))
-    tables = (
-        _summarise(_pool(parts, [*names, *cell]))
-        for parts, cell in zip(
-            pooled, (CELL, ["display", "position"], ["display", "score"]), strict=True
-        )
-    )
-    scores, positions, distribution = tables
+    cells = CELL, ["display", "position"], ["display", "score"]
+    totals = [_pool(parts, [*names, *cell]) for parts, cell in zip(pooled, cells, strict=True)]
+    if join_rare:
+        totals[0] = _with_rare_joined(totals[0], [*names, *CELL])
+    scores, positions, distribution = map(_summarise, totals)
     return PredictiveCheck(
         scores, positions, distribution, pd.concat(own_scores, ignore_index=True)
     )
@@ -159,10 +166,30 @@ def _pool(parts: list[_Totals], names: list[str]) -> _Totals:
     if "exposure" in names:  # Each subject's levels are their own.
         level = exposure_levels(np.repeat(frame["exposure"], frame["trials"]))
         frame["exposure"] = level[frame["trials"].cumsum() - 1]
+    return _added_up(frame, np.concatenate([part.sums for part in parts]), names)
+
+
+def _added_up(frame: pd.DataFrame, sums: Floats, names: list[str]) -> _Totals:
     cells, cell = _cells(frame[names])
     cells["trials"] = np.bincount(cell, frame["trials"]).astype(int)
     cells["converged"] = np.bincount(cell, ~frame["converged"]) == 0
-    return _Totals(cells, _adder(cell) @ np.concatenate([part.sums for part in parts]))
+    return _Totals(cells, _adder(cell) @ sums)
+
+
+def _with_rare_joined(totals: _Totals, names: list[str]) -> _Totals:
+    frame = totals.cells.copy()
+    for _, series in frame.groupby([name for name in names if name != "exposure"], dropna=False):
+        exposure, trials = series["exposure"].to_numpy(float, True), series["trials"].to_numpy()
+        while True:
+            levels, level = np.unique(exposure, return_inverse=True)
+            counts = np.bincount(level, trials)
+            if counts.min() >= _RARE * np.average(counts, weights=counts):
+                break
+            distance = abs(np.log(levels / levels[counts.argmin()]))
+            joined = np.isin(level, distance.argsort()[:2])
+            exposure[joined] = np.average(exposure[joined], weights=trials[joined])
+        frame.loc[series.index, "exposure"] = exposure
+    return _added_up(frame, totals.sums, names)
 
 
 def _summarise(totals: _Totals) -> pd.DataFrame:

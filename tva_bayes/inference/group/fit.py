@@ -13,6 +13,7 @@ from tva_bayes.backend.densities import Densities
 from tva_bayes.backend.nuts import Sampler
 from tva_bayes.common.workers import available_cores
 from tva_bayes.data.keeping import kept_columns
+from tva_bayes.data.names import as_list
 from tva_bayes.inference.group.chains import Chains, Journal
 from tva_bayes.inference.group.sampling import sample_group
 from tva_bayes.inference.group.verdict import verdict_columns
@@ -28,6 +29,7 @@ from tva_bayes.inference.one_subject import (
 from tva_bayes.inference.sampling import Sampled
 from tva_bayes.inference.saved.storage import is_saved, load_fit, save_fit, with_trials
 from tva_bayes.model.bound import BoundModel, bound_model
+from tva_bayes.model.extending import extended
 from tva_bayes.model.formulas.predictors import INTERCEPT
 from tva_bayes.model.identification import Identification, identify
 from tva_bayes.model.people import capacity_in_items
@@ -51,6 +53,8 @@ def fit_group(
     trials: xr.Dataset,
     model: Model | None = None,
     *,
+    change: str | None = None,
+    correlate: str | Iterable[str] | None = None,
     sampler: Sampler | None = None,
     seed: int = 0,
     cores: int | None = None,
@@ -65,11 +69,15 @@ def fit_group(
     `attrs["converged"]` is about the population. `estimates` also marks any subject whose own
     parameters fail the checks.
 
+    `change` names a column of sessions, and `correlate` some measures of each person, or none as in
+    `[]`. They add the formulas that `tva.change` and `tva.correlations` need.
+
     With a `path`, such as "group.nc", the fit is saved there. A log and each finished chain are
     kept beside it, and the same call goes on where an interrupted one stopped. `key` holds any
     columns that identify the fit in tables, and `keep` is as in `save_fit`.
     """
-    model, cores = model or Model(), available_cores(cores)
+    measures, cores = None if correlate is None else as_list(correlate), available_cores(cores)
+    model = extended(model or Model(), trials, change, measures)
     densities, seeds = prepare_group(model, trials), seed_for(trials, seed)
     bound, name = densities.bound, fingerprint(trials, model, "nuts", sampler, seed)
     keep = kept_columns(trials, keep)

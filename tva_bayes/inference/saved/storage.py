@@ -30,13 +30,16 @@ class DamagedFitError(InputError):
 
 
 def as_netcdf(fit: xr.DataTree, keep: str | Iterable[str] | None = ()) -> bytes:
+    return netcdf_bytes(_with_needed_columns(fit, keep))
+
+
+def netcdf_bytes(tree: xr.DataTree) -> bytes:
     """A file's content. It is made in memory, since HDF5 does not survive a full disk."""
-    fit = _with_needed_columns(fit, keep)
     with _WRITING, contextlib.ExitStack() as stack:
         # On a Dask worker, xarray would ask the scheduler for a lock that it does not have.
         if dask := sys.modules.get("dask"):
             stack.enter_context(dask.config.set(scheduler="synchronous"))
-        return sealed(bytes(fit.to_netcdf(engine="h5netcdf")))
+        return sealed(bytes(tree.to_netcdf(engine="h5netcdf")))
 
 
 def _with_needed_columns(fit: xr.DataTree, keep: str | Iterable[str] | None) -> xr.DataTree:
@@ -83,15 +86,22 @@ def saved_fingerprint(path: Path) -> str:
         return str(file.attrs.get("fingerprint", ""))
 
 
-def load_fit(path: str | PathLike[str]) -> xr.DataTree:
-    """Read a saved fit into memory."""
+def read_netcdf(path: str | PathLike[str]) -> xr.DataTree:
     content = _content(path)
     try:
-        fit: xr.DataTree = xr.load_datatree(content, engine="h5netcdf")
+        tree: xr.DataTree = xr.load_datatree(content, engine="h5netcdf")
     except (OSError, ValueError, KeyError, RuntimeError, TypeError, AttributeError) as error:
         raise DamagedFitError(
             f"{path} is not a saved fit, or is damaged ({error}). {_MAKE_AGAIN}"
         ) from error
+    return tree
+
+
+def load_fit(path: str | PathLike[str]) -> xr.DataTree:
+    """Read a saved fit into memory."""
+    fit = read_netcdf(path)
+    if fit.attrs.get("kind") == "norms":
+        raise InputError(f"{path} holds norms, not a fit. The fit that gave them is group.nc.")
     if "format_version" not in fit.attrs or "trials" not in fit.children:
         raise InputError(f"{path} is a netCDF file, but not a fit saved by tva_bayes.")
     if fit.attrs["format_version"] > FORMAT_VERSION:

@@ -1,9 +1,10 @@
 """lme4-style formulas: `C ~ group * condition + age + (1 + condition | subject)`."""
 
+import dataclasses
 import functools
 import re
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from tva_bayes.common.errors import InputError
 from tva_bayes.model.formulas.functions import check_call
@@ -21,6 +22,10 @@ class RandomTerm(NamedTuple):
     terms: str
     block: str
     """Effects with the same block are correlated; "" is no block."""
+
+    def __str__(self) -> str:
+        bar = "|" if self.block.startswith("#") else f"| {self.block} |" if self.block else "||"
+        return f"({self.terms} {bar} subject)"
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,17 @@ class Formula:
         for part in (fixed, *(term.terms for term in random)):
             expand(part)
         return cls(text, tuple(name.strip() for name in left.split("+")), fixed, tuple(random))
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    @property
+    def right_side(self) -> str:
+        """Written anew from its parts."""
+        is_plain = not set(self.fixed) & set("(`")  # Else a 1 may be arithmetic, or in a name.
+        terms = [term.strip() for term in self.fixed.split("+")] if is_plain else [self.fixed]
+        needed = [term for term in terms if term != "1"] or ["1"]
+        return " + ".join([*needed, *map(str, self.random)])
 
     @property
     def columns(self) -> list[str]:

@@ -10,6 +10,9 @@ from tva_bayes.model.formulas.syntax import Node, columns_in
 
 type Numbers = Mapping[str, Floats]
 type Function = Callable[[Numbers], Floats]
+type Summaries = dict[str, Floats]
+"""The means and spreads that formulas take from a sample. Those already there are used instead, so
+that a model can be made again without its sample."""
 
 AS_FACTOR = ("factor", "as.factor", "C")
 HIGHEST_DEGREE = 6
@@ -77,20 +80,20 @@ def _degree(call: Node) -> int:
     return int(given)
 
 
-def fitted_function(node: Node, sample: Numbers) -> Function:
+def fitted_function(node: Node, sample: Numbers, summaries: Summaries) -> Function:
     """A checked node as a function of any values, with the means and SDs that `sample` has."""
     if node.kind == "number":
         return lambda _: np.asarray(float(node.text))
     if node.kind == "column":
         return lambda numbers: numbers[node.text]
-    first = fitted_function(node.parts[0], sample)
+    first = fitted_function(node.parts[0], sample, summaries)
     if node.kind == "brackets":
         return first
     if node.kind == "operator":
         operation = _ARITHMETIC[node.text]
         if len(node.parts) == 1:
             return lambda numbers: operation(0.0, first(numbers))
-        second = fitted_function(node.parts[1], sample)
+        second = fitted_function(node.parts[1], sample, summaries)
         return lambda numbers: operation(first(numbers), second(numbers))
     if _name(node) in _OF_EACH_VALUE:
         return lambda numbers: _OF_EACH_VALUE[_name(node)](first(numbers))
@@ -98,18 +101,20 @@ def fitted_function(node: Node, sample: Numbers) -> Function:
     values = first(sample)
     if not np.isfinite(values).all():
         raise InputError(f"{node.parts[0]} is not a finite number on every trial.")
-    mean, sd = values.mean(), 1.0 if node.text == "center" else values.std()
+    moments = np.array([values.mean(), 1.0 if node.text == "center" else values.std()])
+    mean, sd = summaries.setdefault(f"moments of {node}", moments)
     if node.text != "poly":
         return lambda numbers: (first(numbers) - mean) / sd
-    polynomial = _orthonormal_polynomials((values - mean) / sd, node)
-    return lambda numbers: polynomial((first(numbers) - mean) / sd)
+    weights = _orthonormal_polynomials((values - mean) / sd, node)
+    weights = summaries.setdefault(f"weights of {node}", weights)
+    return lambda numbers: np.vander((first(numbers) - mean) / sd, len(weights), True) @ weights
 
 
-def _orthonormal_polynomials(sample: Floats, call: Node) -> Callable[[Floats], Floats]:
-    """As R's poly: the columns are uncorrelated in the sample, and their squares sum to 1."""
+def _orthonormal_polynomials(sample: Floats, call: Node) -> Floats:
+    """The weights of the powers, as in R's poly: the columns are uncorrelated in the sample, and
+    their squares sum to 1."""
     terms = _degree(call) + 1
     if len(np.unique(sample)) < terms:
         raise InputError(f"{call} needs at least {terms} different values of {call.parts[0]}.")
     triangle = np.linalg.qr(np.vander(sample, terms, increasing=True), mode="r")
-    weights = np.linalg.inv(triangle * np.sign(np.diag(triangle))[:, None])[:, 1:]
-    return lambda values: np.vander(values, terms, increasing=True) @ weights
+    return np.asarray(np.linalg.inv(triangle * np.sign(np.diag(triangle))[:, None])[:, 1:])

@@ -12,6 +12,7 @@ from tva_bayes.common.errors import InputError
 from tva_bayes.families.parameter import Parameter
 from tva_bayes.model.formulas.coding import Coding
 from tva_bayes.model.formulas.formula import Formula
+from tva_bayes.model.formulas.functions import Summaries
 from tva_bayes.model.formulas.terms import Terms, refuse_redundancy
 from tva_bayes.race.rows import distinct_rows
 
@@ -44,11 +45,12 @@ class Predictor:
         formula: Formula | None,
         frame: pd.DataFrame,
         reference: Mapping[str, str],
+        summaries: Summaries,
         *,
         group: bool,
     ) -> None:
-        self.parameter, self.group = parameter, group
-        self.fixed = Terms(formula.fixed, frame, reference) if formula else None
+        self.parameter, self.group, self._summaries = parameter, group, summaries
+        self.fixed = Terms(formula.fixed, frame, reference, summaries) if formula else None
         self.random: list[Coding] = []
         self.names = self.fixed.names if self.fixed else []
         self.contrasts: list[str] = []
@@ -59,7 +61,9 @@ class Predictor:
                 raise InputError(f"Take the 0 or -1 out of {formula.text!r}: the intercept stays.")
             refuse_redundancy(self.fixed.evaluate(frame), self.names, formula.text)
             self._coding = coding = Coding(self.fixed, frame, balanced=group)
-            self.centre, self.step = coding.evaluate(frame).mean(axis=0), coding.step
+            centre = coding.evaluate(frame).mean(axis=0)
+            self.centre = summaries.setdefault(f"centres of {formula.fixed}", centre)
+            self.step = summaries.setdefault(f"steps of {formula.fixed}", coding.step)
             self.contrasts, self.to_reference = coding.names, coding.to_reference
             self.at_reference = coding.at_reference - self.centre
         self.varying = self._read_effects(formula, frame, reference) if group else []
@@ -69,7 +73,7 @@ class Predictor:
     ) -> list[Effect]:
         name, intercept_block, slopes = self.parameter.name, "", []
         for random in formula.random if formula else ():
-            terms = Terms(random.terms, frame, reference)
+            terms = Terms(random.terms, frame, reference, self._summaries)
             block = f"{name}{random.block}" if random.block.startswith("#") else random.block
             if terms.has_intercept:
                 intercept_block = block
@@ -82,9 +86,8 @@ class Predictor:
                 )
             refuse_redundancy(z, terms.names, formula.text if formula else "")
             self.random.append(coding := Coding(terms, frame, balanced=True))
-            slopes += [
-                Effect(name, t, block, s) for t, s in zip(coding.names, coding.step, strict=True)
-            ]
+            steps = self._summaries.setdefault(f"steps of {random.terms} by subject", coding.step)
+            slopes += [Effect(name, t, block, s) for t, s in zip(coding.names, steps, strict=True)]
         intercept = Effect(name, INTERCEPT, intercept_block, 1.0)
         effects = [intercept, *slopes] if self.has_random_intercept else slopes
         if formula and slopes:

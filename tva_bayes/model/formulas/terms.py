@@ -15,7 +15,7 @@ from tva_bayes.common.errors import InputError, unknown
 from tva_bayes.data.names import find_column
 from tva_bayes.data.values import label, labels, numbers
 from tva_bayes.model.formulas.formula import MOST_COLUMNS, Term, expand
-from tva_bayes.model.formulas.functions import fitted_function, is_factor_call
+from tva_bayes.model.formulas.functions import Summaries, fitted_function, is_factor_call
 from tva_bayes.model.formulas.syntax import Node, columns_in
 
 _OUTCOMES = ("response", "errors", "intrusions")
@@ -36,6 +36,9 @@ class _Block(NamedTuple):
     every_level: frozenset[Node]
     """The factors that have a column for their first level too."""
 
+    def __str__(self) -> str:
+        return ":".join(map(str, self.variables))
+
 
 class Terms:
     """The columns, other than the intercept, that the right side of a formula makes of a table.
@@ -45,7 +48,9 @@ class Terms:
     `used_by` those of each term.
     """
 
-    def __init__(self, text: str, frame: pd.DataFrame, reference: Mapping[str, str]) -> None:
+    def __init__(
+        self, text: str, frame: pd.DataFrame, reference: Mapping[str, str], summaries: Summaries
+    ) -> None:
         expansion = expand(text)
         available = [name for name in frame.columns if name not in _OUTCOMES]
         self.columns = {name: find_column(name, available) for name in expansion.columns}
@@ -64,7 +69,8 @@ class Terms:
             elif name not in in_calls and values.isin([0, 1]).all():
                 self.indicators.append(name)
             elif name not in in_calls:
-                self.centres[column] = float(values.mean())
+                mean = summaries.setdefault(f"mean of {column}", np.asarray(values.mean()))
+                self.centres[column] = float(mean)
             if column in self.levels or name in as_factor or values.nunique() <= 2:
                 self.factors.append(column)
             if values.nunique() == 1:
@@ -78,7 +84,7 @@ class Terms:
                 self._levels_of[variable] = levels
             else:
                 with np.errstate(all="ignore"):
-                    self._functions[variable] = fitted_function(variable, sample)
+                    self._functions[variable] = fitted_function(variable, sample, summaries)
         self._first_row = {name: values[:1] for name, values in sample.items()}
 
         # A factor with a column for each level holds the intercept, so 0 + cue is 1 + cue.
@@ -86,7 +92,7 @@ class Terms:
         self.has_intercept = expansion.has_intercept or holds_intercept
         self._blocks = _blocks(expansion.terms, self._levels_of)
         self.used_by = {
-            ":".join(map(str, block.variables)): frozenset(
+            str(block): frozenset(
                 self.columns[name] for variable in block.variables for name in columns_in(variable)
             )
             for block in self._blocks
@@ -137,13 +143,22 @@ class Terms:
         return matrix[index], [f"{variable}[{name}]" for name in names]
 
     def column_names(self, codes: Codes) -> list[str]:
-        names: list[str] = []
+        return [name for name, _ in self._named(codes)]
+
+    @property
+    def columns_behind(self) -> list[frozenset[str]]:
+        """For each of `names`, the table's columns that it is made from."""
+        return [self.used_by[term] for _, term in self._named(against_reference)]
+
+    def _named(self, codes: Codes) -> list[tuple[str, str]]:
+        """Each column's name, and its term's."""
+        names: list[tuple[str, str]] = []
         for block in self._blocks:
             with np.errstate(all="ignore"):
                 parts = [self._coded(v, block, self._first_row, codes)[1] for v in block.variables]
             if len(names) + math.prod(map(len, parts)) > MOST_COLUMNS:
                 raise InputError(f"A formula can make at most {MOST_COLUMNS} effects.")
-            names += map(":".join, itertools.product(*parts))
+            names += [(":".join(own), str(block)) for own in itertools.product(*parts)]
         return names
 
     def evaluate(

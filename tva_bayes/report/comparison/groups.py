@@ -1,6 +1,7 @@
 """The conclusion and report of a comparison between group models."""
 
 import math
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -8,6 +9,13 @@ from tva_bayes.analysis.comparison.groups import GroupComparison
 from tva_bayes.analysis.evidence.wrong_letters import MIXED_GUESSING
 from tva_bayes.data.values import count
 from tva_bayes.report.formats import number
+from tva_bayes.report.methods import (
+    Procedure,
+    add_for_paper,
+    compared_sentences,
+    estimation_sentences,
+    software,
+)
 from tva_bayes.report.page import Page
 
 _CLEAR_ELPD = 4
@@ -63,7 +71,8 @@ def conclusion(comparison: GroupComparison) -> list[str]:
     return sentences
 
 
-def comparison_page(comparison: GroupComparison) -> Page:
+def comparison_page(comparison: GroupComparison, fits: Sequence[Procedure]) -> Page:
+    """`fits` are in the order of the comparison's `pointwise` table."""
     table, unit = comparison.evidence, comparison.unit
     units = count(len(comparison.pointwise) // len(table), unit)
     page = Page(f"A comparison of {len(table)} group models", f"LOO over {units}")
@@ -93,4 +102,21 @@ def comparison_page(comparison: GroupComparison) -> Page:
         "A successful refit without the subject lifts the flag." if unit == "subject" else "",
         f"pointwise.csv has every {unit}'s values.",
     )
+    names, attrs = comparison.pointwise["model"].unique(), [fit.attrs for fit in fits]
+    methods = [
+        software(attrs),
+        f"{len(fits)} hierarchical models were fitted to the {fits[0].trials:,} trials of "
+        f"{count(len(fits[0].subjects), 'participant')}.",
+        *compared_sentences({name: fit.description for name, fit in zip(names, fits, strict=True)}),
+        *estimation_sentences(attrs),
+        f"The models were compared by leaving out one {unit} at a time (Vehtari et al., 2017), and "
+        "by bridge sampling (Meng & Wong, 1996) where its error was small enough.",
+    ]
+    titles = {"elpd_loo": "elpd", "elpd_diff": "from the best", "elpd_diff_se": "SE"}
+    titles["log_bf"] = "log Bayes factor"
+    compact = table[list(titles)].map(lambda value: number(value, 1)).rename(columns=titles)
+    compact.insert(
+        0, "model", table["model"] + table["loo_reliable"].map({True: "", False: " (NOT RELIABLE)"})
+    )
+    add_for_paper(page, methods, {"The models' expected log predictive density (elpd).": compact})
     return page

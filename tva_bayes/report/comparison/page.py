@@ -17,12 +17,19 @@ from tva_bayes.report.comparison.figures import plot_shift, subject_names
 from tva_bayes.report.comparison.subjects import add_each_subject, add_probabilities, ratio_table
 from tva_bayes.report.formats import number
 from tva_bayes.report.glossary import label
+from tva_bayes.report.methods import add_for_paper, compared_sentences, software
 from tva_bayes.report.page import Page
-from tva_bayes.report.sections import add_model, add_trials
+from tva_bayes.report.sections import add_model, add_trials, describe_model
 
 TABLES = ("evidence", "bayes_factors", "selection", "tests", "summed_tests", "curves")
 FILES = (*(f"{name}.csv" for name in TABLES), "report.html")
 
+_TITLES = {
+    "best_for": "best for",
+    "frequency": "expected frequency",
+    "protected_exceedance": "protected exceedance",
+    "sum_log_bf": "summed log BF",
+}
 _MEANINGS = {
     "bridge": "The evidence (eq. 13) by bridge sampling. The conclusion rests on it.",
     "laplace_mcmc": "The same quantity, by the paper's split into Laplace and Monte Carlo parts. "
@@ -97,7 +104,27 @@ def comparison_report(
     for name, bound in comparison.bound_models.items():
         with page.details(name, aside=f"as it applies to {subject_names(comparison)[0]}"):
             add_model(page, bound)
+    if len(left_out) < len(comparison.subjects):
+        _add_for_paper(page, comparison, len(left_out))
     return page
+
+
+def _add_for_paper(page: Page, comparison: Comparison, left_out: int) -> None:
+    table = comparison.selection()
+    compact = pd.DataFrame({"model": table.index, "best for": table["best_for"]})
+    for name, decimals in ("frequency", 2), ("protected_exceedance", 2), ("sum_log_bf", 1):
+        compact[_TITLES[name]] = [number(value, decimals) for value in table[name]]
+    descriptions = {name: describe_model(own) for name, own in comparison.bound_models.items()}
+    methods = [
+        software(),
+        f"The models were fitted separately to each of {len(comparison.subjects):,} sets of "
+        f"trials, with the No-U-Turn Sampler (Hoffman & Gelman, 2014; seed {comparison.seed}).",
+        *compared_sentences(descriptions),
+        "Each fit's evidence was estimated by bridge sampling (Meng & Wong, 1996), and the models "
+        "were compared over the sample by random-effects selection (Rigoux et al., 2014).",
+        f"Unreliable evidence led to {count(left_out, 'exclusion')}.",
+    ]
+    add_for_paper(page, methods, {"Model selection over the sample.": compact})
 
 
 def _add_sample(page: Page, comparison: Comparison) -> None:
@@ -111,15 +138,8 @@ def _add_sample(page: Page, comparison: Comparison) -> None:
             counts.assign(total=counts.sum(axis=1)).reset_index(names=""),
             "The number of subjects for whom each model is best, as in the paper's Table 1.",
         )
-    names = [
-        "best for",
-        "expected frequency",
-        "exceedance",
-        "protected exceedance",
-        "summed log BF",
-    ]
     page.table(
-        table.set_axis(names, axis=1).reset_index(),
+        table.rename(columns=_TITLES).reset_index(),
         "Random-effects selection lets people differ in their model. Exceedance is the probability "
         "that a model is the most common. The protected one allows that all may be equally common, "
         f"which has probability {number(table.attrs['omnibus_risk'])}. The summed log Bayes factor "
@@ -207,7 +227,7 @@ def _add_shifts(page: Page, comparison: Comparison) -> None:
             rows.append([label(name), way, *(means + errors)])
             if suffix and len(values) > 1:
                 caption = f"Maximum-likelihood estimates of {name}, as in the paper's figures."
-                page.figure(plot_shift(comparison, name), caption)
+                page.figure(plot_shift(comparison, name), caption, name=f"shift-{name}")
     page.table(
         pd.DataFrame(rows, columns=["quantity", "estimate", *labels]),
         "The mean ± its standard error, over the subjects whose fits all converged.",

@@ -35,7 +35,7 @@ def add_probabilities(page: Page, comparison: Comparison) -> None:
     log_bf, chances = comparison.wide("log_bf"), comparison.wide("probability")
     if len(chances.dropna()):
         caption = "Each subject's model probabilities, from equal prior odds."
-        page.figure(plot_probabilities(comparison), caption)
+        page.figure(plot_probabilities(comparison), caption, name="probabilities")
     cells = log_bf.map(lambda x: number(x, 1)) + chances.map(
         lambda p: f" ({p:.0%})" if p >= 0 else ""
     )

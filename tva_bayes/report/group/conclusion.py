@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from tva_bayes.inference.marks import MEANINGS
-from tva_bayes.report.formats import MISSING, interval, number
-from tva_bayes.report.glossary import label, main_quantities
+from tva_bayes.analysis.effects.group_tables import Results
+from tva_bayes.report.formats import MISSING, interval, with_unit
+from tva_bayes.report.glossary import main_rows
 
+SOME_EVIDENCE = 3
 _MOST_SENTENCES = 30
 
 
@@ -27,16 +28,42 @@ def bayes_factor(value: float, is_bound: bool) -> str:
 
 
 def _amount(row: pd.Series, sign: int = 1) -> str:
-    unit = label(row["parameter"]).removeprefix(row["parameter"]).strip(" ()")
     ends = sorted([sign * row["lower"], sign * row["upper"]])
-    amount = f"{interval(sign * row['estimate'], ends[0], ends[1])} {unit}".strip()
+    amount = with_unit(interval(sign * row["estimate"], ends[0], ends[1]), row["parameter"])
     return f"{amount} (marked {row['mark']})" if row["mark"] else amount
 
 
-def _sentence(row: pd.Series) -> str:
-    name, sign = row["parameter"], 1 if row["estimate"] > 0 else -1
-    is_clear = row["lower"] > 0 or row["upper"] < 0
+def _is_clear(row: pd.Series) -> bool:
+    return bool(row["lower"] > 0 or row["upper"] < 0)
+
+
+def _dissent(row: pd.Series, population: pd.DataFrame) -> str:
+    """What the Bayes factors for the same effect say, if that is not what the interval says."""
+    factor = ":".join(sorted(row["factor"].split(":")))
+    own = population[
+        (population["parameter"] == row["parameter"]) & (population["factor"] == factor)
+    ]
+    if not len(own := own.dropna(subset="bf10")):
+        return ""
+    strongest = own.iloc[own["bf10"].argmax()]
+    value = bayes_factor(strongest["bf10"], strongest["bf10_is_bound"])
+    its = f"the Bayes factor for {strongest['term']} ({value})"
+    if not _is_clear(row) and strongest["bf10"] > SOME_EVIDENCE:
+        return f"The interval includes 0, but {its} favours an effect."
+    if _is_clear(row) and strongest["bf10"] < 1 / SOME_EVIDENCE:
+        return f"The interval excludes 0, but {its} favours no effect."
+    return ""
+
+
+def _sentence(row: pd.Series, population: pd.DataFrame) -> str:
+    name, sign, is_clear = row["parameter"], 1 if row["estimate"] > 0 else -1, _is_clear(row)
     chance = f"probability of this direction {probability(row['p_direction'])}"
+    contrast = row["contrast"].replace(" - ", " − ").replace(") x (", ") × (")
+    if dissent := _dissent(row, population):
+        return (
+            f"The evidence for an effect of {row['factor'].replace(':', ' × ')} on {name} is "
+            f"mixed: {contrast or 'each unit'} gives {_amount(row)}; {chance}. {dissent}"
+        )
     if row["kind"] == "difference":
         about = f"{row['factor']} ({row['contrast'].replace(' - ', ' against ', 1)})"
         if is_clear:
@@ -49,49 +76,35 @@ def _sentence(row: pd.Series) -> str:
         return f"{name} {way} with {row['factor']}: {amount} for each unit; {chance}."
     first, _, second = row["factor"].partition(":")
     depends = "depends" if is_clear else "does not clearly depend"
-    contrast = row["contrast"].replace(" - ", " − ").replace(") x (", ") × (")
     return (
         f"The effect of {first} on {name} {depends} on {second}: {contrast} is {_amount(row)}; "
         f"{chance}."
     )
 
 
-def conclusion(contrasts: pd.DataFrame) -> list[str]:
-    """The overall means, then each overall difference, slope and interaction."""
-    overall = contrasts[(contrasts["within"] == "") & (contrasts["mark"] != "fixed")]
-    overall = overall.dropna(subset="estimate")
-    overall = overall[overall["parameter"].isin(main_quantities(overall["parameter"]))]
+def estimated_rows(contrasts: pd.DataFrame) -> pd.DataFrame:
+    return main_rows(contrasts[contrasts["mark"] != "fixed"].dropna(subset="estimate"))
+
+
+def conclusion(results: Results) -> list[str]:
+    """The overall values, then each overall difference, slope, interaction and correlation."""
+    overall = estimated_rows(results.contrasts).query("within == ''")
     is_mean = overall["kind"] == "mean"
-    means = [f"{row['parameter']} is {_amount(row)}" for _, row in overall[is_mean].iterrows()]
-    effects = [_sentence(row) for _, row in overall[~is_mean].iterrows()]
+    values = [
+        f"the {row['statistic']} {row['parameter']} is {_amount(row)}"
+        for _, row in overall[is_mean].iterrows()
+    ]
+    effects = [_sentence(row, results.population) for _, row in overall[~is_mean].iterrows()]
     if (more := len(effects) - _MOST_SENTENCES) > 0:
         effects[_MOST_SENTENCES:] = [f"The contrasts have {more:,} more."]
     lead = "Averaged over the conditions" if effects else "In the population"
-    return [f"{lead}, {'; '.join(means)}.", *effects] if means else effects
+    opening = [f"{lead}, {'; '.join(values)}."] if values else []
+    return [*opening, *effects, *_correlations(results)]
 
 
-def patient_sentences(patients: pd.DataFrame) -> Iterator[str]:
-    main = patients[patients["parameter"].isin(main_quantities(patients["parameter"]))]
-    for subject, rows in main.groupby("subject", sort=False):
-        if not rows["converged"].all():
-            yield f"NOT CONVERGED: do not use the placing of {subject}."
-            continue
-        extreme = rows[(rows["percentile"] < 2.5) | (rows["percentile"] > 97.5)]
-        for _, row in extreme.iterrows():
-            within = f" ({row['within']})" if row["within"] else ""
-            yield (
-                f"{subject}'s {row['parameter']}{within} is {'below' if row['z'] < 0 else 'above'} "
-                f"the range of 95% of controls: z = "
-                f"{interval(row['z'], row['z_lower'], row['z_upper'], 1)}, percentile "
-                f"{number(row['percentile'], 1)}."
-            )
-        for _, row in rows[rows["mark"] != ""].drop_duplicates("parameter").iterrows():
-            mark = row["mark"]
-            yield f"{subject}'s {row['parameter']} is marked {mark}, since {MEANINGS[mark]}."
-        for _, row in rows[rows["controls_mark"] != ""].drop_duplicates("parameter").iterrows():
-            yield (
-                f"The controls' {row['parameter']} is marked {row['controls_mark']}, so "
-                f"{subject}'s place among them is rough."
-            )
-        if extreme.empty:
-            yield f"None of {subject}'s estimates is outside the range of 95% of controls."
+def _correlations(results: Results) -> Iterator[str]:
+    for _, row in () if results.correlations is None else results.correlations.iterrows():
+        if _is_clear(row):
+            r = interval(row["estimate"], row["lower"], row["upper"], 2)
+            mark = f" (marked {row['mark']})" if row["mark"] else ""
+            yield f"{row['parameter']} correlates with {row['with']}: r = {r}{mark}."

@@ -1,4 +1,4 @@
-"""Figures of a group fit: effects, shrinkage and a posterior predictive check."""
+"""Figures of a group fit: effects, trends, shrinkage and a posterior predictive check."""
 
 import re
 
@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from tva_bayes.analysis.effects.contrasts import contrasts
 from tva_bayes.analysis.effects.group_tables import group_check, separate_estimates
+from tva_bayes.analysis.effects.trends import Trend, trends
 from tva_bayes.common.errors import InputError
 from tva_bayes.inference.view import group_view
 from tva_bayes.report import style
@@ -19,12 +20,7 @@ from tva_bayes.report.estimates import estimated, marks_of
 from tva_bayes.report.glossary import label, main_quantities
 
 _MOST_FOREST_ROWS = 20
-
-
-def _marked(figure: Figure, converged: bool) -> Figure:
-    if not converged:
-        figure.suptitle("NOT CONVERGED", color=style.ALARM, weight="bold")
-    return figure
+_MOST_TRENDS = 24
 
 
 def row_name(row: pd.Series) -> str:
@@ -65,7 +61,7 @@ def plot_forest(fit: xr.DataTree | pd.DataFrame) -> Figure:
             title = f"{title}: {rows} of {len(part)}"
             part = part.sort_values("within", key=lambda w: w != "", kind="stable")[:rows]
         _draw_forest(panel, part, title, signed=signed)
-    return _marked(figure, bool(table["converged"].all()))
+    return style.mark_unless(bool(table["converged"].all()), figure)
 
 
 def _draw_forest(axes: Axes, part: pd.DataFrame, title: str, *, signed: bool) -> None:
@@ -80,6 +76,35 @@ def _draw_forest(axes: Axes, part: pd.DataFrame, title: str, *, signed: bool) ->
     axes.set(xlabel=style.plain(title), ylim=(0.3 - len(part), 0.7))
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.grid(axis="x", color="#e8ecef")
+
+
+def plot_covariates(fit: xr.DataTree) -> Figure:
+    """Each main quantity against each measure of people in its formula, such as age.
+
+    Points are people, with 95% intervals. Lines are the population's, with a 95% band.
+    """
+    view = group_view(fit)
+    if not (found := list(trends(view))):
+        raise InputError("No formula of this fit has a number that describes people, such as age.")
+    return trends_figure(found, view.converged)
+
+
+def trends_figure(found: list[Trend], converged: bool) -> Figure:
+    found = found[:_MOST_TRENDS]
+    columns, width = 2 if len(found) == 4 else 3, min(style.WIDTH, 4.5 * len(found))
+    figure, panels = style.new_figure(len(found), columns=columns, width=width)
+    for axes, (name, covariate, curves, people) in zip(panels, found, strict=True):
+        for index, (group, curve) in enumerate(curves.groupby("group", sort=False)):
+            own, colour = people[people["group"] == group], style.colour(index)
+            axes.vlines(own["x"], own["lower"], own["upper"], colour, linewidth=0.7, alpha=0.35)
+            axes.scatter(own["x"], own["estimate"], 12, colour, linewidths=0)
+            band = curve["x"], curve["lower"], curve["upper"]
+            axes.fill_between(*band, color=colour, alpha=0.18, linewidth=0)
+            axes.plot(curve["x"], curve["estimate"], color=colour, label=style.plain(group))
+        axes.set(xlabel=style.plain(covariate), ylabel=style.plain(label(name)))
+        if curves["group"].nunique() > 1:
+            style.add_legend(axes)
+    return style.mark_unless(converged, figure)
 
 
 def plot_shrinkage(fit: xr.DataTree, separate: pd.DataFrame | None = None) -> Figure:
@@ -113,7 +138,7 @@ def plot_shrinkage(fit: xr.DataTree, separate: pd.DataFrame | None = None) -> Fi
         axes.set(xlabel="Alone", ylabel="In the group", xlim=ends, ylim=ends)
         axes.locator_params(nbins=4)
         style.set_title(axes, label(name))
-    return _marked(figure, view.converged)
+    return style.mark_unless(view.converged, figure)
 
 
 def plot_group_check(fit: xr.DataTree) -> Figure:

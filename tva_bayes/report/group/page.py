@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tva_bayes.analysis.effects.group_tables import Results, group_check
+from tva_bayes.analysis.effects.group_tables import Results, group_check, readable_split
+from tva_bayes.analysis.effects.trends import trends
 from tva_bayes.analysis.prediction.curves import figure_draws
+from tva_bayes.analysis.prediction.sides import accuracy_by_side, has_sides
 from tva_bayes.common.errors import InputError
 from tva_bayes.data import check_trials
 from tva_bayes.data.values import count, listing
@@ -15,24 +17,34 @@ from tva_bayes.inference.diagnostics import LARGEST_R_HAT, SMALLEST_ESS
 from tva_bayes.inference.group.verdict import STRAY_DIVERGENCES
 from tva_bayes.inference.many_subjects import describe_key
 from tva_bayes.inference.view import FitView, group_view
+from tva_bayes.report import sides
 from tva_bayes.report.checks import plot_position_check, plot_score_check
+from tva_bayes.report.clinic.parts import (
+    add_changes,
+    add_patients,
+    change_methods,
+    placing_sentences,
+    standing_table,
+)
+from tva_bayes.report.clinic.sentences import patient_sentences
 from tva_bayes.report.estimates import add_cautions, add_estimates, key_columns
 from tva_bayes.report.figures import subject_figure
-from tva_bayes.report.formats import interval, number
-from tva_bayes.report.glossary import label, main_quantities
+from tva_bayes.report.formats import number
 from tva_bayes.report.group import figures as group_figures
-from tva_bayes.report.group.conclusion import (
-    bayes_factor,
-    conclusion,
-    patient_sentences,
-    probability,
+from tva_bayes.report.group.conclusion import conclusion
+from tva_bayes.report.group.effects import (
+    CORRELATIONS,
+    add_effects,
+    correlation_table,
+    effect_methods,
+    tables_for_paper,
 )
+from tva_bayes.report.methods import add_for_paper, fitting_sentences, procedure
 from tva_bayes.report.page import Page
 from tva_bayes.report.sections import add_model, add_trials
 from tva_bayes.report.style import picture
 
 _MOST_FIGURES = 12
-_MOST_ROWS = 300
 
 
 def unsound_subjects(view: FitView) -> dict[str, str]:
@@ -61,10 +73,14 @@ def add_group(
     page.section(f"Conclusion{whose}")
     _add_conclusion(page, view, results, patients)
     page.section(f"Effects{whose}")
-    _add_effects(page, results)
+    add_effects(page, results)
+    _add_measures(page, view, results, whose)
+    if results.changes is not None:
+        page.section(f"Each person's change{whose}")
+        add_changes(page, results.changes)
     if patients is not None:
         page.section(f"Patients{whose}")
-        _add_patients(page, patients)
+        add_patients(page, patients, as_text=False)
     page.section(f"Subjects{whose}")
     _add_subjects(page, view, results)
     page.section(f"Does the model fit?{whose}")
@@ -74,6 +90,8 @@ def add_group(
     page.section(f"The trials and the model{whose}")
     add_trials(page, view.trials)
     add_model(page, view.bound)
+    if view.converged:
+        _add_for_paper(page, view, results, patients, whose)
 
 
 def _add_conclusion(
@@ -88,7 +106,7 @@ def _add_conclusion(
         page.warning(title, [f"Do not use the estimates of {listing(unsound, 30)}."])
     else:
         page.success("The fit converged, for the population and for every subject.")
-    page.bullets(conclusion(results.contrasts))
+    page.bullets(conclusion(results))
     page.bullets(() if patients is None else patient_sentences(patients))
     page.text(
         "Brackets hold 95% intervals. An effect counts as clear here if its interval excludes 0.",
@@ -100,92 +118,32 @@ def _add_conclusion(
         page.caution("Some things in the trials deserve a look", problems)
 
 
-def _intervals(
-    table: pd.DataFrame, name: str = "estimate", decimals: int | None = None
-) -> list[str]:
-    stem = "" if name == "estimate" else f"{name}_"
-    values = table[[name, f"{stem}lower", f"{stem}upper"]].to_numpy(float)
-    texts = [interval(value, lower, upper, decimals) for value, lower, upper in values]
-    if name in ("z", "percentile"):
-        return texts
-    return [f"{t} ({mark})" if mark else t for t, mark in zip(texts, table["mark"], strict=True)]
+def _add_measures(page: Page, view: FitView, results: Results, whose: str) -> None:
+    found = list(trends(view))
+    if found or results.correlations is not None:
+        page.section(f"Correlations{whose}")
+    if found:
+        page.figure(
+            group_figures.trends_figure(found, view.converged),
+            "Lines are the population's, with 95% bands. Points are people, whose estimates the "
+            "model pulls towards the line: judge the link by its interval, not by their scatter.",
+            name="covariates",
+        )
+    if results.correlations is not None:
+        page.table(correlation_table(results.correlations), CORRELATIONS)
 
 
-def _main(table: pd.DataFrame) -> pd.DataFrame:
-    return table[table["parameter"].isin(main_quantities(table["parameter"]))]
-
-
-def _add_table(page: Page, columns: dict[str, object], caption: str) -> None:
-    table = pd.DataFrame(columns)
-    more = f" Only the first {_MOST_ROWS} rows are shown." if len(table) > _MOST_ROWS else ""
-    page.table(table.head(_MOST_ROWS), caption + more)
-
-
-def _add_effects(page: Page, results: Results) -> None:
-    page.figure(
-        group_figures.plot_forest(results.contrasts),
-        "Estimates with 95% intervals. K is the mean over people, and the rest are the typical "
-        "person's. Differences are grey if their interval includes 0.",
-    )
-    shown = _main(results.contrasts)
-    with page.details("Means and contrasts as a table"):
-        columns = {
-            "quantity": shown["parameter"].map(label),
-            "kind": shown["kind"],
-            "of": [group_figures.row_name(row) for _, row in shown.iterrows()],
-            "estimate [95% interval]": _intervals(shown),
-            "probability of direction": shown["p_direction"].map(probability),
-        }
-        _add_table(page, dict(columns), "Factors that a row does not name are averaged over.")
-
-    table = results.population
-    is_fixed = table["kind"].isin(["intercept", "effect"])
-    is_guess = table["parameter"].str.startswith("guess") & (table["kind"] == "intercept")
-    fixed = table[is_fixed & ~is_guess & ~table["parameter"].str.startswith("w_contrast")]
-    page.heading("The model's coefficients")
-    columns = {name: fixed[name] for name in ("parameter", "term", "scale")}
-    columns |= {
-        "estimate [95% interval]": _intervals(fixed),
-        "probability of direction": fixed["p_direction"].map(probability),
-        "Bayes factor": list(map(bayes_factor, fixed["bf10"], fixed["bf10_is_bound"])),
-    }
-    _add_table(
-        page,
-        dict(columns),
-        "The intercept is at the reference levels, with covariates at their mean. So is a main "
-        "effect, if its factor is also in an interaction. On the log scale 0.1 is about 10% more. "
-        "Equal percentages differ in Hz, so an interaction can show in Hz and not here. A Bayes "
-        "factor above 3 favours the effect, and one below 1/3 its absence, under the priors below.",
-    )
-    with page.details("How people differ: spreads, correlations and someone new"):
-        rest = table.drop(index=fixed.index)
-        columns = {name: rest[name] for name in ("parameter", "term", "scale")}
-        columns["estimate [95% interval]"] = _intervals(rest)
-        caption = "sd is the standard deviation between subjects."
-        _add_table(page, dict(columns), caption)
-        new = _main(results.new_subject)
-        columns = {"quantity": new["parameter"].map(label), "condition": new["within"]}
-        columns["expected [range of 95% of people]"] = _intervals(new)
-        _add_table(page, dict(columns), "What to expect of a new subject.")
-
-
-def _add_patients(page: Page, patients: pd.DataFrame) -> None:
-    shown = _main(patients)
-    columns = {
-        "subject": shown["subject"] + shown["converged"].map({True: "", False: " NOT CONVERGED"}),
-        "quantity": shown["parameter"].map(label),
-        "condition": shown["within"],
-        "their value": _intervals(shown, "patient"),
-        "controls' mean": shown["controls"],
-        "z": _intervals(shown, "z", 1),
-        "percentile": _intervals(shown, "percentile", 1),
-    }
-    page.table(
-        pd.DataFrame(columns),
-        "The percentile is the share of controls with a lower true value. The controls are "
-        f"{listing(shown['controls_are'].unique())}, at the patient's values of any covariates.",
-        flagged=~shown["converged"],
-    )
+def _add_for_paper(
+    page: Page, view: FitView, results: Results, patients: pd.DataFrame | None, whose: str
+) -> None:
+    methods = [*fitting_sentences([procedure(view.tree)]), *effect_methods(results)]
+    tables = tables_for_paper(results)
+    if results.changes is not None:
+        methods += change_methods(results.changes)
+    if patients is not None:
+        methods += placing_sentences("this study")
+        tables["Patients among the controls, with 95% intervals."] = standing_table(patients)
+    add_for_paper(page, methods, tables, whose)
 
 
 def _add_subjects(page: Page, view: FitView, results: Results) -> None:
@@ -196,6 +154,7 @@ def _add_subjects(page: Page, view: FitView, results: Results) -> None:
             "maximum likelihood and in the group. The less their own trials tell, the further the "
             "group pulls them from the diagonal. Orange diamonds lie beyond the edge, and "
             "hollow points are marked. Subjects whose separate fit failed are left out.",
+            name="shrinkage",
         )
     except InputError as error:
         page.text(f"The shrinkage figure could not be drawn. {error}")
@@ -213,9 +172,13 @@ def _add_fit(page: Page, view: FitView, estimates: pd.DataFrame) -> None:
         "The experiment was simulated many times for the fitted people. Bars hold 95% of those "
         "replications, and points are the data, with a red edge if outside their bar. A sound "
         "model leaves up to one in twenty outside. Look for patterns.",
+        name="scores",
     )
+    if has_sides(view):
+        table = accuracy_by_side(view, by=readable_split(view))
+        page.figure(sides.sides_figure(table), sides.CAPTION, name="sides")
     with page.details("Targets reported at each position"):
-        page.figure(plot_position_check(check))
+        page.figure(plot_position_check(check), name="positions")
     unsound, draws = unsound_subjects(view), figure_draws(view)
     r_squared = estimates.groupby("subject", sort=False)["r_squared"].mean()
     subjects = list(r_squared.index)

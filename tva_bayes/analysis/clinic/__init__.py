@@ -1,0 +1,1 @@
+"""One person among controls: norms, their place, and their change."""

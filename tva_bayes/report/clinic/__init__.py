@@ -1,0 +1,1 @@
+"""Reports on single people: their place among controls, and their change."""

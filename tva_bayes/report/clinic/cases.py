@@ -1,0 +1,103 @@
+"""What norms and sessions add to a report on separate fits, and the page that each patient gets."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from tva_bayes.analysis.clinic.cases import Cases
+from tva_bayes.common.files import safe_file_name
+from tva_bayes.data import check_trials
+from tva_bayes.inference.many_subjects import Fits, SubjectResult, describe_key
+from tva_bayes.report.clinic.parts import (
+    MOST_PROFILES,
+    add_changes,
+    add_patients,
+    change_methods,
+    change_table,
+    placing_sentences,
+    standing_table,
+)
+from tva_bayes.report.digests import add_figures
+from tva_bayes.report.glossary import label, main_rows, meaning
+from tva_bayes.report.methods import add_methods, fitting_sentences
+from tva_bayes.report.page import Page
+
+
+def page_of(subject: str) -> str:
+    return f"patients/{safe_file_name(subject)}.html"
+
+
+def add_cases(page: Page, cases: Cases) -> None:
+    norms, patients = cases.asked.norms, cases.patients
+    if norms and patients is not None:
+        page.section("Against the norms")
+        page.text(
+            f"The norms are from {norms.in_words(cases.asked.controls)}.",
+            "Each person has a page to print, in the folder patients.",
+        )
+        add_patients(page, patients)
+    if cases.changes is not None:
+        page.section("Change")
+        add_changes(page, cases.changes)
+
+
+def case_methods(cases: Cases | None) -> Iterator[str]:
+    if cases and (norms := cases.asked.norms):
+        yield from placing_sentences(
+            norms.in_words(cases.asked.controls), shrink=cases.asked.shrink
+        )
+    if cases and cases.changes is not None:
+        yield from change_methods(cases.changes)
+
+
+def case_tables(cases: Cases | None) -> dict[str, pd.DataFrame]:
+    """For a paper on a few single cases."""
+    tables = {}
+    if cases and cases.patients is not None and _is_few(cases.patients):
+        tables["Patients among the controls, with 95% intervals."] = standing_table(cases.patients)
+    if cases and cases.changes is not None and _is_few(cases.changes):
+        tables["Changes, with 95% intervals."] = change_table(cases.changes)
+    return tables
+
+
+def _is_few(table: pd.DataFrame) -> bool:
+    return table["subject"].nunique() <= MOST_PROFILES
+
+
+def write_patient_pages(fits: Fits, cases: Cases, folder: Path) -> None:
+    results = defaultdict(list)
+    for result in fits.results:
+        results[result.key["subject"]].append(result)
+    for name in () if cases.patients is None else cases.patients["subject"].unique():
+        patients, changes = (t if t is None else t[t["subject"] == name] for t in cases[1:])
+        own = cases._replace(patients=patients, changes=changes)
+        _patient_page(name, results[name], own).write(folder / page_of(name))
+
+
+def _patient_page(name: str, results: list[SubjectResult], cases: Cases) -> Page:
+    """It names nobody else."""
+    (norms, controls, *_), patient, changes = cases
+    assert norms and patient is not None
+    page = Page(f"TVA profile of {name}", f"Against norms from {norms.in_words(controls)}")
+    if not patient["converged"].all():
+        page.warning("A fit did not converge. Do not use any number on this page.")
+    for result in results:
+        if result.error:
+            page.warning(f"There is no fit for {describe_key(result.key)}.", [result.error])
+        elif result.trials is not None and (doubts := check_trials(result.trials).problems):
+            page.caution("Some things in the trials deserve a look", doubts)
+    add_patients(page, patient)
+    page.bullets(f"{label(q)}: {meaning(q)}." for q in main_rows(patient)["parameter"].unique())
+    if changes is not None and len(changes):
+        page.heading("Change")
+        add_changes(page, changes)
+    page.heading("The test")
+    fitted = [result for result in results if result.digest]
+    for result in fitted:
+        whose = describe_key(result.key)
+        add_figures(page, result, f"Observed and predicted scores, and capacity, for {whose}.")
+    procedures = [result.digest.procedure for result in fitted]
+    add_methods(page, [*fitting_sentences(procedures), *case_methods(cases)])
+    return page
