@@ -139,7 +139,7 @@ class NativeFunction:
             self._function.compile()
         self._inputs: list[tuple[str, str]] = module.INPUTS
 
-    def bind(self, data: Arrays, size: int) -> "BoundFunction":
+    def bind(self, data: Arrays, size: int) -> BoundFunction:
         """For points that have `size` coordinates."""
         arrays = [np.ascontiguousarray(data[name], dtype) for name, dtype in self._inputs]
         table = np.zeros((len(arrays) + 1, _SLOTS), np.int64)
@@ -156,7 +156,9 @@ def _source(shared: list[Any]) -> str:
         arrays.append(f"carray(pointer(table[{_SLOTS * i}], np.{variable.dtype}), ({shape}))")
     inputs = [(variable.name, variable.dtype) for variable in shared]
     # Python builds a tuple of over 30 items by steps that Numba cannot always follow.
-    joined = "".join(f" + ({', '.join(part)},)" for part in itertools.batched(arrays, 20))
+    joined = "".join(
+        f" + ({', '.join(part)},)" for part in itertools.batched(arrays, 20, strict=False)
+    )
     return f"INPUTS = {inputs!a}\n\n{_SOURCE.format(arrays=joined, not_finite=NOT_FINITE)}"
 
 

@@ -72,7 +72,7 @@ def _saved_fits(args: argparse.Namespace) -> list[Path]:
     return fits.paths
 
 
-def _models(args: argparse.Namespace, fits: list[Path]) -> "list[Model]":
+def _models(args: argparse.Namespace, fits: list[Path]) -> list[Model]:
     """Each model file, as changed by the other options, in each variant that is asked for.
 
     A variant that is set beside saved fits has the first one's lapses and guessing, by default.

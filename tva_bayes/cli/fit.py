@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_run_options(parser)
 
 
-def _questions(args: argparse.Namespace, trials: "xr.Dataset", model: "Model") -> "Questions":
+def _questions(args: argparse.Namespace, trials: xr.Dataset, model: Model) -> Questions:
     from tva_bayes.analysis.clinic.cases import questions
     from tva_bayes.analysis.clinic.norms_file import load_norms
     from tva_bayes.model.specification import Model
@@ -107,7 +107,7 @@ def run(args: argparse.Namespace) -> int:
     return run_in_folder(args, settings, writes, work)
 
 
-def _summarise(fits: "Fits", cases: "Cases", folder: Path) -> Status:
+def _summarise(fits: Fits, cases: Cases, folder: Path) -> Status:
     from tva_bayes.inference.many_subjects import describe_key
     from tva_bayes.report.clinic.sentences import change_sentences, patient_sentences
     from tva_bayes.report.estimates import (

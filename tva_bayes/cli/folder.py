@@ -135,7 +135,7 @@ def _reserved(folder: Path) -> Iterator[None]:
 def _read_record(folder: Path) -> _Record | None:
     try:
         return _Record(**json.loads((folder / RECORD).read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
+    except FileNotFoundError, ValueError, TypeError:
         return None
 
 

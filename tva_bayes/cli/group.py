@@ -73,7 +73,7 @@ def files_of(fit: str) -> list[str]:
     return [fit, log.as_posix(), f"{chains.as_posix()}/*.npz"]
 
 
-def trials_and_model(args: argparse.Namespace) -> "tuple[xr.Dataset, Model]":
+def trials_and_model(args: argparse.Namespace) -> tuple[xr.Dataset, Model]:
     """From files of trials, or from a saved fit whose model the options then change."""
     from tva_bayes.data.keeping import kept_columns
     from tva_bayes.inference.saved.storage import load_fit
@@ -143,7 +143,7 @@ def run(args: argparse.Namespace) -> int:
     )
 
 
-def _save_norms(view: "FitView", path: Path) -> None:
+def _save_norms(view: FitView, path: Path) -> None:
     from tva_bayes.analysis.clinic.norms_file import save_norms
 
     try:
@@ -152,7 +152,7 @@ def _save_norms(view: "FitView", path: Path) -> None:
         warn(f"There is no {path.name}. {error}")
 
 
-def _summarise(view: "FitView", results: "Results", patients: "pd.DataFrame | None") -> None:
+def _summarise(view: FitView, results: Results, patients: pd.DataFrame | None) -> None:
     from tva_bayes.data.values import listing
     from tva_bayes.inference.many_subjects import describe_key
     from tva_bayes.report.clinic.sentences import patient_sentences

@@ -38,7 +38,7 @@ def is_wanted(args: argparse.Namespace, fits: Sequence[Path]) -> bool:
     return wanted
 
 
-def run(args: argparse.Namespace, fits: Sequence[Path], models: "Sequence[Model]") -> int:
+def run(args: argparse.Namespace, fits: Sequence[Path], models: Sequence[Model]) -> int:
     from tva_bayes.analysis.comparison.candidates import labelled
     from tva_bayes.analysis.comparison.groups import compare_groups, survey
     from tva_bayes.data import write_table

@@ -103,7 +103,7 @@ def _named_values(name: str, options: list[str]) -> dict[str, Any]:
     return values
 
 
-def model_from_options(args: argparse.Namespace, usual: "Model | None" = None) -> "Model":
+def model_from_options(args: argparse.Namespace, usual: Model | None = None) -> Model:
     """The model file, or else the `usual` or default model, as changed by the other options."""
     from tva_bayes.model.specification import Model
 
@@ -178,8 +178,8 @@ def _flag(name: str) -> str:
 
 
 def sampler_from_options(
-    args: argparse.Namespace, default: "Sampler | None" = None, *, method: str = "nuts"
-) -> "Sampler":
+    args: argparse.Namespace, default: Sampler | None = None, *, method: str = "nuts"
+) -> Sampler:
     """`default` as changed by the options. It also checks --seed and --cores, before any work."""
     from tva_bayes.backend.nuts import Sampler
     from tva_bayes.common.checking import check_seed

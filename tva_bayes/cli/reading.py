@@ -188,7 +188,7 @@ def reading_options(args: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def read_from_options(args: argparse.Namespace) -> "xr.Dataset":
+def read_from_options(args: argparse.Namespace) -> xr.Dataset:
     """Read the trials that the options describe."""
     from tva_bayes.data import read_trials
     from tva_bayes.data.dataset import find_trial_column

@@ -47,7 +47,7 @@ class SavedFits:
                 self.is_complete = False
         note_input(args, self.paths)
 
-    def __iter__(self) -> Iterator["xr.DataTree"]:
+    def __iter__(self) -> Iterator[xr.DataTree]:
         from tva_bayes.inference.saved.storage import load_fit
 
         return map(load_fit, self.paths)

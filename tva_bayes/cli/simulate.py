@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_run_options(parser, default="simulated")
 
 
-def _people(args: argparse.Namespace, design: "xr.Dataset", model: "Model") -> "pd.DataFrame":
+def _people(args: argparse.Namespace, design: xr.Dataset, model: Model) -> pd.DataFrame:
     from tva_bayes.analysis.planning.precision import USUAL_SUBJECTS
     from tva_bayes.analysis.prediction.priors import draw_prior
 
@@ -65,9 +65,7 @@ def _people(args: argparse.Namespace, design: "xr.Dataset", model: "Model") -> "
     return _population(args, count, design.sizes["location"], model)
 
 
-def _population(
-    args: argparse.Namespace, count: int, locations: int, model: "Model"
-) -> "pd.DataFrame":
+def _population(args: argparse.Namespace, count: int, locations: int, model: Model) -> pd.DataFrame:
     from tva_bayes.analysis.prediction.people import draw_population, refuse_unused
 
     settings = sources.set_values(args)
@@ -116,9 +114,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _precision(
     args: argparse.Namespace,
-    design: "xr.Dataset",
-    people: "pd.DataFrame",
-    model: "Model",
+    design: xr.Dataset,
+    people: pd.DataFrame,
+    model: Model,
     settings: dict[str, Any],
     fitting: dict[str, Any],
 ) -> int:

@@ -32,7 +32,7 @@ def add_design_options(parser: argparse.ArgumentParser, *, required: bool) -> No
     parser.add_argument("--locations", type=int, metavar="N", help="for a built-in paradigm")
 
 
-def design_from_options(args: argparse.Namespace) -> "xr.Dataset":
+def design_from_options(args: argparse.Namespace) -> xr.Dataset:
     from tva_bayes.analysis.prediction.design_tables import design_from_table
     from tva_bayes.analysis.prediction.paradigms import PARADIGMS, paradigm
 
@@ -52,7 +52,7 @@ def design_from_options(args: argparse.Namespace) -> "xr.Dataset":
     return design_from_table(table, **{name: options[name] for name in ("columns", *_FOR_DESIGNS)})
 
 
-def _design_table(args: argparse.Namespace) -> "TextTable | None":
+def _design_table(args: argparse.Namespace) -> TextTable | None:
     """None if the files hold trials, or anything else that the reader of trials should judge."""
     from tva_bayes.analysis.prediction.design_tables import is_design, is_design_title
     from tva_bayes.data.files.header import standard_role
@@ -112,7 +112,7 @@ def add_population_options(parser: argparse.ArgumentParser) -> None:
     add_set_option(parser)
 
 
-def population_from_options(args: argparse.Namespace, design: "xr.Dataset") -> "Population":
+def population_from_options(args: argparse.Namespace, design: xr.Dataset) -> Population:
     from tva_bayes.analysis.clinic.norms_file import load_norms
     from tva_bayes.analysis.planning.populations import Population
     from tva_bayes.model.specification import Model
@@ -125,7 +125,7 @@ def population_from_options(args: argparse.Namespace, design: "xr.Dataset") -> "
     return Population.of(source, design, stated, controls_from_options(args))
 
 
-def refuse_unused_options(args: argparse.Namespace, people: "pd.DataFrame", model: "Model") -> None:
+def refuse_unused_options(args: argparse.Namespace, people: pd.DataFrame, model: Model) -> None:
     """Given people have their values already, whatever a formula or a fixed value says."""
     from tva_bayes.analysis.prediction.given import flatten
 
@@ -136,7 +136,7 @@ def refuse_unused_options(args: argparse.Namespace, people: "pd.DataFrame", mode
             raise InputError(f"{name} is fixed at {value:g}, but the people have other values.")
 
 
-def read_parameters(args: argparse.Namespace) -> "pd.DataFrame":
+def read_parameters(args: argparse.Namespace) -> pd.DataFrame:
     from tva_bayes.analysis.prediction.given import describes_person
     from tva_bayes.analysis.prediction.parameter_tables import (
         is_parameter_title,

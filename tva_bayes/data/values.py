@@ -39,14 +39,14 @@ class Places:
     line: NDArray[np.int64]
 
     @classmethod
-    def of(cls, rows: "pd.DataFrame | xr.Dataset") -> "Places":
+    def of(cls, rows: pd.DataFrame | xr.Dataset) -> Places:
         return cls(np.asarray(rows["file"]), np.asarray(rows["line"]))
 
     def name(self, row: int) -> str:
         file, line = self.file[row], self.line[row]
         return f"{file}, line {line}" if file else f"Row {line}"
 
-    def refuse(self, bad: "Flags | pd.Series", cause: str | Callable[[int], str]) -> None:
+    def refuse(self, bad: Flags | pd.Series, cause: str | Callable[[int], str]) -> None:
         """Raise for the first bad row, if there is one. A callable cause is given its index."""
         rows = np.flatnonzero(bad)
         if rows.size:

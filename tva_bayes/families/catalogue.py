@@ -49,7 +49,7 @@ class Column(str):
         return self.quantity, self.label, self.term
 
     @classmethod
-    def of(cls, text: str) -> "Column":
+    def of(cls, text: str) -> Column:
         """For a name that comes from a table or a saved fit."""
         if isinstance(text, Column):
             return text

@@ -86,7 +86,7 @@ class Sharing(NamedTuple):
     members: tuple[tuple[int, ...], ...] = ()
 
     @classmethod
-    def of(cls, how: str, used: Iterable[int], regions: Mapping[str, Sequence[int]]) -> "Sharing":
+    def of(cls, how: str, used: Iterable[int], regions: Mapping[str, Sequence[int]]) -> Sharing:
         """The groups that hold any of the `used` positions."""
         used = [int(position) for position in used]
         if how == "location":

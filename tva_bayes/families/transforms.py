@@ -21,7 +21,7 @@ class Within(NamedTuple):
     upper: Array | None = None
 
     @classmethod
-    def of(cls, lower: float, upper: float) -> "Within":
+    def of(cls, lower: float, upper: float) -> Within:
         return cls(*(end if math.isfinite(end) else None for end in (lower, upper)))
 
     def value(self, x: Array, maths: Maths) -> Array:

@@ -139,7 +139,7 @@ def _fit(task: _Task) -> tuple[SubjectResult, bytes]:
     """The result, and the file to save."""
     try:
         tree = fit(task.trials, key=task.key, **task.options)
-    except (OSError, MemoryError):  # These are not the subject's failure: they stop the run.
+    except OSError, MemoryError:  # These are not the subject's failure: they stop the run.
         raise
     except Exception as error:
         row = {"converged": False, "trials": task.trials.sizes["trial"], "notes": ""}

@@ -59,7 +59,7 @@ class BoundModel(Structure):
         means = {n: np.bincount(unit, self.frame[n]) / np.bincount(unit) for n in self.covariates}
         return table.reset_index(drop=True).assign(**means)
 
-    def subset(self, rows: Integers) -> "BoundModel":
+    def subset(self, rows: Integers) -> BoundModel:
         """The same model and people with only these trials, which may be none."""
         return bind(self, self.trials.isel(trial=rows), self.subjects)
 
@@ -74,5 +74,5 @@ def bind(
     return BoundModel(**parts, trials=trials, subjects=subjects)
 
 
-def bound_model(model: "Model", trials: xr.Dataset, *, group: bool = False) -> BoundModel:
+def bound_model(model: Model, trials: xr.Dataset, *, group: bool = False) -> BoundModel:
     return bind(Structure.of(model, trials, group=group), trials)

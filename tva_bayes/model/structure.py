@@ -3,8 +3,6 @@
 It is worked out once, from real trials or from planned ones, and serves any others afterwards.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass

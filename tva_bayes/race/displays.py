@@ -25,7 +25,7 @@ class Displays(NamedTuple):
     mu0: NDArray[np.float64]
     sigma0: NDArray[np.float64]
 
-    def chunks(self, size: int) -> Iterator["Displays"]:
+    def chunks(self, size: int) -> Iterator[Displays]:
         """The displays as flat lists of at most `size`, so that memory stays bounded."""
         shape = self.exposure.shape
         for start in range(0, math.prod(shape), size):

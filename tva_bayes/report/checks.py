@@ -32,7 +32,7 @@ def _groups(table: pd.DataFrame, names: list[str]) -> Iterator[tuple[str, pd.Dat
         return str(value) if name == "display" else f"{name} {value}"
 
     for levels, part in table.groupby(names, dropna=False) if names else [((), table)]:
-        yield ", ".join(filter(None, map(word, names, levels))), part
+        yield ", ".join(filter(None, map(word, names, levels, strict=True))), part
 
 
 def _panels(

@@ -29,7 +29,7 @@ def estimated(table: pd.DataFrame) -> list[str]:
     return [n for n in names if (table[n].notna() & (marks_of(table, n) != "fixed")).any()]
 
 
-def marks_of(table: pd.DataFrame, name: str) -> "pd.Series[str]":
+def marks_of(table: pd.DataFrame, name: str) -> pd.Series[str]:
     return table.get(f"{name}{MARK}", pd.Series("", table.index)).fillna("")
 
 

@@ -37,7 +37,7 @@ class Questions(NamedTuple):
             raise InputError(f"{option('change')} needs posteriors, not maximum likelihood.")
         return Plan(model, list(by), [])
 
-    def answer(self, fits: Fits, seed: int) -> "Cases":
+    def answer(self, fits: Fits, seed: int) -> Cases:
         norms, patients, changes = self.norms, None, None
         if norms and len(fits):
             patients = place_patient(norms, fits, self.controls, shrink=self.shrink, seed=seed)

@@ -29,7 +29,7 @@ class Scale(NamedTuple):
     is_normal: bool
 
     @classmethod
-    def for_quantity(cls, bound: BoundModel, name: str) -> "Scale":
+    def for_quantity(cls, bound: BoundModel, name: str) -> Scale:
         found = bound.sources(name)
         if len(found) != 1 or found[0] in ("w", "m") or name.startswith("K"):
             return cls(np.asarray, False)

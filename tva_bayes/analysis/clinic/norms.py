@@ -68,7 +68,7 @@ class Norms:
     fingerprint: str = ""
 
     @classmethod
-    def planned(cls, bound: BoundModel) -> "Norms":
+    def planned(cls, bound: BoundModel) -> Norms:
         """Without draws, to check patients against before anything is fitted."""
         conditions, columns = Conditions(bound), _described_columns(bound)
         between, samples = conditions.between_subjects(), {"": Sample.of(bound.frame, columns)}
@@ -79,7 +79,7 @@ class Norms:
         return cls(bound, samples, between, means)
 
     @classmethod
-    def of(cls, source: "xr.DataTree | Norms") -> "Norms":
+    def of(cls, source: xr.DataTree | Norms) -> Norms:
         if isinstance(source, Norms):
             return source
         view = group_view(source)

@@ -135,7 +135,7 @@ class Patient(NamedTuple):
     """Their trials' columns."""
 
     @classmethod
-    def alone(cls, view: FitView, draws: int, rng: np.random.Generator) -> "Patient":
+    def alone(cls, view: FitView, draws: int, rng: np.random.Generator) -> Patient:
         # Draws get paired with others, in an order that owes nothing to either chain.
         drawn = view.draws(draws, int(rng.integers(2**63)))[rng.permutation(draws)]
         bound = view.bound
@@ -143,7 +143,7 @@ class Patient(NamedTuple):
         return cls(view.key, bound, bound.units, values, view.marks, view.converged, bound.frame)
 
     @classmethod
-    def in_group(cls, view: FitView, subject: str, draws: int) -> "Patient":
+    def in_group(cls, view: FitView, subject: str, draws: int) -> Patient:
         bound = view.bound
         is_own = (bound.units["subject"] == subject).to_numpy()
         rows = bound.units[is_own].reset_index(drop=True)

@@ -147,7 +147,7 @@ class _Examination:
 def attempt(part: Callable[[], None], problems: list[str]) -> None:
     try:
         part()
-    except (OSError, MemoryError):  # These are the machine's failures, and stop the run.
+    except OSError, MemoryError:  # These are the machine's failures, and stop the run.
         raise
     except Exception as error:
         problems.append(f"Not computed: {explain(error)}")

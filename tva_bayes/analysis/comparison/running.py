@@ -75,7 +75,7 @@ def _reload(task: _Task) -> Findings:
     """Empty if there is no file, or a damaged one."""
     try:
         record = dict(json.loads(task.path.read_bytes())) if task.path else {}
-    except (FileNotFoundError, ValueError, TypeError):
+    except FileNotFoundError, ValueError, TypeError:
         return {}
     if record and record.pop("fingerprint", "") != subject_fingerprint(task.subject, task.settings):
         raise InputError(

@@ -50,7 +50,7 @@ class Population(NamedTuple):
         design: xr.Dataset,
         model: Model | None,
         controls: Mapping[str, Any] | None = None,
-    ) -> "Population":
+    ) -> Population:
         if not isinstance(source, xr.DataTree | Norms):
             if controls:
                 raise InputError("Controls can only be chosen from a pilot fit or norms.")

@@ -131,7 +131,7 @@ def without_totals(table: TextTable, column: str) -> TextTable:
     return table._replace(cells=table.cells[: -len(last)])
 
 
-def as_numbers(table: TextTable, column: str) -> "pd.Series[float]":
+def as_numbers(table: TextTable, column: str) -> pd.Series[float]:
     """A column that must hold numbers, with NaN where a cell is empty."""
     cells = table.cells[column]
     values = pd.Series(numbers(cells), cells.index)

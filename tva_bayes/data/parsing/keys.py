@@ -91,7 +91,7 @@ def _answer(cell: str) -> str:
     """A form's answers by name, such as jsPsych's {"Q0": "bk"}. There may be a box a letter."""
     try:
         values = json.loads(cell if '"' in cell else cell.replace("'", '"')).values()
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise NoReportError("holds more than the reported letters") from None
     answers = ["" if value is None else str(value).strip() for value in values]
     if len(answers) > 1 and any(len(answer) > 1 for answer in answers):

@@ -36,7 +36,7 @@ def read_responses(
     spelt = _is_shown(cells.str.upper(), letters, named, once_each=True)
     response = response.mask(spelt, cells.str.upper())
 
-    def refuse(bad: "Flags | pd.Series", cause: str = "") -> None:
+    def refuse(bad: Flags | pd.Series, cause: str = "") -> None:
         def message(row: int) -> str:
             cell, why = cells.iloc[row][:80], cause or response.iloc[row].removeprefix(_FAULT)
             if ". " in why:  # It has advice of its own.

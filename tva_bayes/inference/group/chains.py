@@ -117,7 +117,7 @@ class Chains:
         try:
             with np.load(self._path(chain) or "") as saved:
                 arrays = dict(saved)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        except OSError, ValueError, EOFError, zipfile.BadZipFile:
             return None
         return _as_dataset(arrays) if np.array_equal(arrays.pop("start"), start) else None
 

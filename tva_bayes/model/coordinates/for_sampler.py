@@ -58,7 +58,7 @@ class ModelData(NamedTuple):
     pooling: Pooling | None
 
     @classmethod
-    def of(cls, bound: BoundModel) -> "ModelData":
+    def of(cls, bound: BoundModel) -> ModelData:
         observed = bound.observed
         pooling = deviations.pooling_of(bound) if bound.is_group else None
         return cls(bound.arranged.cells, observed, *bound.effect_priors, pooling)
@@ -204,7 +204,7 @@ class Layout(NamedTuple):
     """How many places come before those that depend on formulas or subjects."""
 
     @classmethod
-    def of(cls, bound: BoundModel, data: ModelData) -> "Layout":
+    def of(cls, bound: BoundModel, data: ModelData) -> Layout:
         found = coordinates_of(bound, data, lambda free: np.broadcast_to(free.start, free.shape))
         places, stop, fixed_size = {}, 0, 0
         for name, (free, x) in found.items():

@@ -25,7 +25,7 @@ class Node(NamedTuple):
     kind: str
     """number, column, operator, brackets, call or argument."""
     text: str
-    parts: tuple["Node", ...] = ()
+    parts: tuple[Node, ...] = ()
 
     def __str__(self) -> str:
         inside = ", ".join(map(str, self.parts))

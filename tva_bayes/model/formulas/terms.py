@@ -223,7 +223,7 @@ def _joinable(needed: list[tuple[frozenset[Node], frozenset[Node]]]) -> tuple[in
     return None
 
 
-def _complete(frame: pd.DataFrame, column: str) -> "pd.Series[Any]":
+def _complete(frame: pd.DataFrame, column: str) -> pd.Series[Any]:
     values = frame[column]
     missing = values.isna() | (values == "")
     if missing.any():
@@ -237,7 +237,7 @@ def _complete(frame: pd.DataFrame, column: str) -> "pd.Series[Any]":
     return values.astype(float) if values.dtype.kind in "iu" else values
 
 
-def _levels(values: "pd.Series[Any]", column: str, reference: str | None = None) -> list[Any]:
+def _levels(values: pd.Series[Any], column: str, reference: str | None = None) -> list[Any]:
     levels = sorted(values.unique().tolist())
     if len(levels) > MOST_COLUMNS:
         raise InputError(

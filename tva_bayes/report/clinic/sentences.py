@@ -62,11 +62,11 @@ def _on_marks(subject: str, rows: pd.DataFrame) -> Iterator[str]:
         )
 
 
-def is_clear(changes: pd.DataFrame) -> "pd.Series[bool]":
+def is_clear(changes: pd.DataFrame) -> pd.Series[bool]:
     return (changes["change_lower"] > 0) | (changes["change_upper"] < 0)
 
 
-def exceeds(changes: pd.DataFrame) -> "pd.Series[bool]":
+def exceeds(changes: pd.DataFrame) -> pd.Series[bool]:
     return changes.get("exceeds_retest", pd.Series(False, changes.index)).eq(True)
 
 

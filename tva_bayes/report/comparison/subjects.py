@@ -105,7 +105,9 @@ def _evidence_table(rows: pd.DataFrame) -> pd.DataFrame:
 
     def column(name: str, error: str, reliable: str = "") -> list[str]:
         errors = rows[error] if error else [0.0] * len(rows)
-        return list(map(shown, rows[name], errors, rows[reliable or f"{name}_reliable"]))
+        return list(
+            map(shown, rows[name], errors, rows[reliable or f"{name}_reliable"], strict=False)
+        )
 
     table = {"model": list(rows["model"])}
     table |= {name: column(name, f"{name}_se") for name in ("bridge", "laplace_mcmc", "paper")}

@@ -56,7 +56,7 @@ def add_effects(page: Page, results: Results) -> None:
     columns |= {
         "estimate [95% interval]": marked_intervals(fixed),
         "probability of direction": fixed["p_direction"].map(probability),
-        "Bayes factor": list(map(bayes_factor, fixed["bf10"], fixed["bf10_is_bound"])),
+        "Bayes factor": list(map(bayes_factor, fixed["bf10"], fixed["bf10_is_bound"], strict=True)),
     }
     _add_table(
         page,

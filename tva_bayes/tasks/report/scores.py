@@ -36,7 +36,7 @@ class Displays(NamedTuple):
     of_trial: Integers
 
     @classmethod
-    def of(cls, task: ReportParameters, values: Arrays, shown: Shown) -> "Displays":
+    def of(cls, task: ReportParameters, values: Arrays, shown: Shown) -> Displays:
         tables = race(task, values, shown.tables, NUMPY)
         first, of_trial = distinct_rows(kinds(task, shown))
         rate_row, m_row, threshold_row = shown.row[first].T
