@@ -28,7 +28,7 @@ def diagnose(draws: Floats) -> Floats:
     result[~finite] = np.inf, 0, 0
     varies = finite & (np.ptp(series, axis=(1, 2)) > 1e-12 * abs(series).max(axis=(1, 2)))
     chosen = np.flatnonzero(varies & (series.shape[-1] >= FEWEST_DRAWS))
-    for part in itertools.batched(chosen, max(1, _NUMBERS_AT_ONCE // series[0].size)):
+    for part in itertools.batched(chosen, max(1, _NUMBERS_AT_ONCE // series[0].size), strict=False):
         with np.errstate(all="ignore"):
             result[list(part)] = mixing(series[list(part)].astype(float))
     return result.reshape(*draws.shape[2:], 3)

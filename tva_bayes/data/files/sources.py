@@ -51,7 +51,7 @@ class Collector:
     ) -> None:
         """Add a table, with `defaults` for columns it lacks and `fields` from its file's name."""
         rows = 0
-        for batch in itertools.batched(table.rows, _BATCH):
+        for batch in itertools.batched(table.rows, _BATCH, strict=False):
             cells = list(zip(*(row for _, row in batch), strict=True))
             part: dict[str, Sequence[object]] = {n: cells[i] for n, i in table.names.items()}
             part |= {name: v[rows : rows + len(batch)] for name, v in (companion or {}).items()}
