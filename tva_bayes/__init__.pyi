@@ -1,3 +1,5 @@
+from .analysis.adaptive.fixed import best_design as best_design
+from .analysis.adaptive.testing import AdaptiveTest as AdaptiveTest
 from .analysis.clinic.change import change as change
 from .analysis.clinic.norms_file import load_norms as load_norms
 from .analysis.clinic.norms_file import save_norms as save_norms

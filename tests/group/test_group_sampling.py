@@ -42,7 +42,8 @@ def test_the_whitened_density_is_the_models(study_fit):
         view.densities.posterior(),
         view.statistics["unconstrained_draw"].values[0, :5] * 1.0,
     )
-    curvature = mean_curvature(density, x.astype(float), len(view.bound.subjects), 1e-5)
+    shape = len(view.bound.subjects), len(view.bound.varying_of_column)
+    curvature = mean_curvature(density, x.astype(float), shape, 1e-5)
     found = whitening(curvature, x.mean(axis=0), np.ones(len(curvature.population)))
     values, slopes = found.bind(density)(found.whiten(x.astype(float)))
     expected, gradient = density(x)

@@ -23,6 +23,8 @@ COMMANDS = (
     "predict",
     "reliability",
     "power",
+    "design",
+    "adaptive",
     "export",
 )  # fmt: skip
 

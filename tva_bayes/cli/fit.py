@@ -7,6 +7,7 @@ person, and with --change, changes.csv.
 
 import argparse
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -56,14 +57,20 @@ def _questions(args: argparse.Namespace, trials: xr.Dataset, model: Model) -> Qu
 
 
 def run(args: argparse.Namespace) -> int:
+    model = options.model_from_options(args)
+    return fit_and_report(args, read_from_options(args), model)
+
+
+def fit_and_report(
+    args: argparse.Namespace, trials: xr.Dataset, model: Model, methods: Sequence[str] = ()
+) -> int:
+    """`methods` are further sentences for the report's methods paragraph."""
     from tva_bayes.data import check_trials, notes, write_table
     from tva_bayes.inference.many_subjects import checked_parts, file_stem, fit_subjects
     from tva_bayes.report.clinic.cases import page_of, write_patient_pages
     from tva_bayes.report.digests import MOST_WITH_PDF, digest
     from tva_bayes.report.separate_fits import fit_report
 
-    model = options.model_from_options(args)
-    trials = read_from_options(args)
     sampler = options.sampler_from_options(args, method=model.method)
     asked = _questions(args, trials, model)
     model, by, needed = asked.plan(trials, model, args.by)
@@ -92,7 +99,7 @@ def run(args: argparse.Namespace) -> int:
             if table is not None:
                 write_table(table, folder / f"{name}.csv")
         write_patient_pages(fits, cases, folder)
-        fit_report(fits, [trials], cases).write(folder / "report.html")
+        fit_report(fits, [trials], cases, methods).write(folder / "report.html")
         return _summarise(fits, cases, folder)
 
     settings = {"trials": trials, "--by": by, "model": model, "sampler": sampler}

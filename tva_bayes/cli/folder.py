@@ -46,8 +46,6 @@ def run_in_folder(
     from importlib.metadata import version
 
     folder = Path(args.out)
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"--out needs a folder, and {folder} is a file.")
     settings = {"command": args.command, "version": version("tva-bayes"), **settings}
     record = _Record({name: _digest(value) for name, value in settings.items()}, list(writes))
     if "report.html" in record.writes:
@@ -56,7 +54,7 @@ def run_in_folder(
         from tva_bayes.common.workers import check_scheduler
 
         check_scheduler(args.scheduler)
-    with _reserved(folder):
+    with reserved(folder):
         old = _read_record(folder)
         _refuse_to_replace_input(folder, old, record, args)
         is_same = old is not None and old.settings == record.settings
@@ -118,9 +116,11 @@ def _content(path: Path) -> str:
 
 
 @contextlib.contextmanager
-def _reserved(folder: Path) -> Iterator[None]:
+def reserved(folder: Path) -> Iterator[None]:
     from tva_bayes.common.locks import locked
 
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"--out needs a folder, and {folder} is a file.")
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         try:

@@ -87,8 +87,10 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add("--name", help="what the report calls the model")
 
 
-def _named_values(name: str, options: list[str]) -> dict[str, Any]:
-    flag, parse, example, _ = _NAMED[name]
+def named_values(
+    flag: str, options: list[str], parse: Callable[[str], Any], example: str
+) -> dict[str, Any]:
+    """From a repeated option that looks like NAME=VALUE."""
     values: dict[str, Any] = {}
     for option in options:
         key, _, text = (part.strip() for part in option.partition("="))
@@ -109,8 +111,9 @@ def model_from_options(args: argparse.Namespace, usual: Model | None = None) -> 
 
     model = Model.from_toml(args.model) if args.model else usual or Model()
     changes = {name: value for name in _SINGLE if (value := getattr(args, name, None)) is not None}
-    for name in _NAMED:
-        changes[name] = {**getattr(model, name), **_named_values(name, getattr(args, name))}
+    for name, (flag, parse, example, _) in _NAMED.items():
+        given = named_values(flag, getattr(args, name), parse, example)
+        changes[name] = {**getattr(model, name), **given}
     model = model.replace(**changes, formulas=[*model.formulas, *args.formulas])
     guessing = model.wants("guess")
     if args.alphabet is not None and not (
@@ -121,12 +124,8 @@ def model_from_options(args: argparse.Namespace, usual: Model | None = None) -> 
 
 
 def controls_from_options(args: argparse.Namespace) -> dict[str, str]:
-    if args.controls is None:
-        return {}
-    column, _, level = (part.strip() for part in args.controls.partition("="))
-    if not (column and level):
-        raise InputError(f"--controls {args.controls} should look like --controls group=control.")
-    return {column: level}
+    given = [] if args.controls is None else [args.controls]
+    return named_values("--controls", given, str, "group=control")
 
 
 def add_method_option(parser: argparse.ArgumentParser) -> None:

@@ -47,30 +47,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_output_options(parser, default="power")
 
 
-def _effects(args: argparse.Namespace) -> dict[str, str]:
-    effects = {}
-    for option in args.effect:
-        name, _, size = (part.strip() for part in option.partition("="))
-        if not (name and size):
-            raise InputError(f"--effect {option} should look like --effect C=-20% or K=-0.5.")
-        if name in effects:
-            raise InputError(f"--effect is given twice for {name}. Make a run for each size.")
-        effects[name] = size
-    return effects
-
-
 def run(args: argparse.Namespace) -> int:
     from tva_bayes.analysis.planning.planned_study import PlannedStudy
+    from tva_bayes.analysis.planning.populations import Population
     from tva_bayes.analysis.planning.power import power_of, sizes_to_try
     from tva_bayes.analysis.prediction.paradigms import first_subject
     from tva_bayes.data import write_table
+    from tva_bayes.model.specification import Model
     from tva_bayes.report.planning import power_report, power_table
 
     if args.by:
         raise InputError("power has no use for --by. Choose the comparison with --study.")
-    effects, design = _effects(args), first_subject(sources.design_from_options(args))
+    effects = options.named_values("--effect", args.effect, str, "C=-20%")
+    design = first_subject(sources.design_from_options(args))
     sizes, counts = sizes_to_try(design, args.people, args.trials)
-    population = sources.population_from_options(args, design)
+    source, model = sources.population_from_options(args), options.model_from_options(args)
+    controls = options.controls_from_options(args)
+    population = Population.of(source, design, None if model == Model() else model, controls)
     planned = PlannedStudy(population, design, effects, args.study, args.change_sd, args.seed)
     table = power_of(planned, sizes, counts, args.seed)
 

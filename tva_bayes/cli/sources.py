@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tva_bayes.cli.options import controls_from_options, model_from_options
 from tva_bayes.cli.reading import (
     Once,
     add_reading_options,
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-    from tva_bayes.analysis.planning.populations import Population
+    from tva_bayes.analysis.clinic.norms import Norms
     from tva_bayes.data.files.tables import TextTable
     from tva_bayes.model.specification import Model
 
@@ -112,17 +111,12 @@ def add_population_options(parser: argparse.ArgumentParser) -> None:
     add_set_option(parser)
 
 
-def population_from_options(args: argparse.Namespace, design: xr.Dataset) -> Population:
+def population_from_options(args: argparse.Namespace) -> Norms | dict[str, Any]:
     from tva_bayes.analysis.clinic.norms_file import load_norms
-    from tva_bayes.analysis.planning.populations import Population
-    from tva_bayes.model.specification import Model
 
     if args.population and args.set:
         raise InputError("Choose one of --population and --set.")
-    model = model_from_options(args)
-    source = load_norms(args.population) if args.population else set_values(args)
-    stated = None if model == Model() else model
-    return Population.of(source, design, stated, controls_from_options(args))
+    return load_norms(args.population) if args.population else set_values(args)
 
 
 def refuse_unused_options(args: argparse.Namespace, people: pd.DataFrame, model: Model) -> None:

@@ -85,7 +85,12 @@ def _joined(parts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
     return studies
 
 
-def fit_report(fits: Fits, studies: Sequence[xr.Dataset], cases: Cases | None = None) -> Page:
+def fit_report(
+    fits: Fits,
+    studies: Sequence[xr.Dataset],
+    cases: Cases | None = None,
+    more_methods: Sequence[str] = (),
+) -> Page:
     """`fits` were made with `digest`. `studies` hold their trials."""
     results, table = fits.results, fits.estimates
     digests = [result.digest for result in results if result.digest]
@@ -125,7 +130,7 @@ def fit_report(fits: Fits, studies: Sequence[xr.Dataset], cases: Cases | None = 
         methods = list(fitting_sentences([found.procedure for found in digests]))
         add_for_paper(
             page,
-            [*methods, *case_methods(cases)],
+            [*methods, *more_methods, *case_methods(cases)],
             table_for_paper(table, keys) | case_tables(cases),
         )
     return page

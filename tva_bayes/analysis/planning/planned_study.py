@@ -18,8 +18,6 @@ from tva_bayes.families.catalogue import Column
 from tva_bayes.model.bound import bind
 from tva_bayes.model.extending import measured_parameters
 from tva_bayes.model.formulas.predictors import INTERCEPT
-from tva_bayes.model.people import new_subjects
-from tva_bayes.model.results import row_columns
 from tva_bayes.tasks.report import as_report
 from tva_bayes.tasks.report.displays import refuse_other_exposures
 
@@ -59,13 +57,12 @@ class PlannedStudy:
                 f"{option('change_sd')} is above 0, at most 10, and for people tested twice."
             )
         self.population, self.study, self.change_sd = population, study, change_sd
-        trials = resized(design, _TRIALS)
+        self._trials = trials = resized(design, _TRIALS)
         self.structure = once = population.structure(trials, [])
         refuse_other_exposures(as_report(once.task), once.arrange(trials).shown)
         spreads = {name: population.spreads[name].mean().reshape(1, 1) for name in once.pooled}
         drawn = dataclasses.replace(population.typical(once), spreads=spreads)
-        self._population = bind(once, trials), drawn
-        self.effects = planned_effects(*self._population, effects)
+        self.effects = planned_effects(bind(once, trials), drawn, effects)
         affected = (effect.parameter for effect in self.effects)
         self.tested = list(dict.fromkeys([*measured_parameters(once), *affected]))
         if study != "between":
@@ -94,12 +91,11 @@ class PlannedStudy:
 
     def assumptions(self) -> Iterator[str]:
         """What the power rests on, in words."""
-        bound, drawn = self._population
-        someone = new_subjects(bound, drawn[np.zeros(_TRIALS, int)], 1, np.random.default_rng(0))
+        people = self.population.people(self._trials, 4000, np.random.default_rng(0))
         ranges = []
-        for name, values in row_columns(bound, someone, bound.units[:1]).items():
-            if Column.of(name).about.is_main and bound.sources(name):
-                low, middle, high = np.quantile(values, [0.16, 0.5, 0.84])
+        for name in people.columns:
+            if Column.of(name).about.is_main:
+                low, middle, high = np.quantile(people[name], [0.16, 0.5, 0.84])
                 unit = f" {Column.of(name).about.unit}".rstrip()
                 ranges.append(f"{name} {middle:.3g}{unit} ({low:.3g} to {high:.3g})")
         if self.population.about:

@@ -1,6 +1,7 @@
 """The people whom a study is planned for, as the population of a group model."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,14 +12,15 @@ from tva_bayes.analysis.clinic.norms import Norms
 from tva_bayes.analysis.prediction.people import draw_population, refuse_unused
 from tva_bayes.common.arrays import Floats
 from tva_bayes.common.errors import InputError
+from tva_bayes.data import covariate_frame
 from tva_bayes.families.capacities import between_cutpoints, cutpoints_of
 from tva_bayes.families.catalogue import Column
 from tva_bayes.families.maths import NUMPY, Arrays
 from tva_bayes.families.parameter import Parameter
 from tva_bayes.model.draws import Draws
 from tva_bayes.model.formulas.predictors import INTERCEPT
-from tva_bayes.model.people import typical_subject
-from tva_bayes.model.results import row_values
+from tva_bayes.model.people import new_subjects, typical_subject
+from tva_bayes.model.results import row_columns, row_values
 from tva_bayes.model.specification import Model
 from tva_bayes.model.structure import Structure
 from tva_bayes.tasks.report.parameters import ONE_EXPOSURE
@@ -66,6 +68,15 @@ class Population(NamedTuple):
     def typical(self, structure: Structure) -> Draws:
         """As one draw, with no effects."""
         return Draws(self.base, np.zeros((1, len(structure.effect_priors[0]))))
+
+    def people(self, design: xr.Dataset, count: int, rng: np.random.Generator) -> pd.DataFrame:
+        """Some of them, in the columns of `estimates.csv`."""
+        structure = self.structure(design, [])
+        spreads = {name: rng.choice(self.spreads[name], (count, 1)) for name in structure.pooled}
+        drawn = replace(self.typical(structure)[np.zeros(count, int)], spreads=spreads)
+        drawn = new_subjects(structure, drawn, 1, rng)
+        columns = row_columns(structure, drawn, covariate_frame(design)[:1])
+        return pd.DataFrame({k: v[:, 0] for k, v in columns.items() if structure.sources(k)})
 
 
 def _of_norms(norms: Norms, controls: Mapping[str, Any] | None) -> Population:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from tva_bayes.analysis.prediction.design_tables import design_from_table
 from tva_bayes.analysis.prediction.letters import USUAL_ALPHABET, alphabet_of, deal
-from tva_bayes.common.arrays import Flags, Integers, Texts
+from tva_bayes.common.arrays import Flags, Floats, Integers, Texts
 from tva_bayes.common.checking import check_count
 from tva_bayes.common.errors import InputError, unknown
 from tva_bayes.data import MAX_ITEMS, display_types, exposure_levels, make_trials
@@ -96,7 +96,7 @@ def paradigm(
     rng = np.random.default_rng(seed)
     counts = np.array([condition.trials for condition in conditions])
     if trials is not None:
-        counts = _apportion(counts, trials)
+        counts = apportion(counts, trials)
     rows = [
         (list(display), condition.exposure, condition.masked)
         for condition, count in zip(conditions, counts, strict=True)
@@ -115,7 +115,7 @@ def paradigm(
     )
 
 
-def _apportion(counts: Integers, trials: int) -> Integers:
+def apportion(counts: Integers | Floats, trials: int) -> Integers:
     """Whole numbers in proportion to `counts` that sum to `trials`."""
     total = check_count("trials", trials, 1, MOST_TRIALS)
     return np.asarray(np.diff(np.round(np.cumsum(counts) * total / counts.sum()), prepend=0), int)
@@ -141,7 +141,7 @@ def resized(trials: xr.Dataset, count: int) -> xr.Dataset:
     """One person's design with `count` trials, in which the displays keep their shares."""
     trials = first_subject(trials)
     order = in_order_of_kind(trials)
-    return trials.isel(trial=np.sort(np.repeat(order, _apportion(np.ones_like(order), count))))
+    return trials.isel(trial=np.sort(np.repeat(order, apportion(np.ones_like(order), count))))
 
 
 def as_trials(design: DesignLike) -> xr.Dataset:

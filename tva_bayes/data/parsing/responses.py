@@ -1,5 +1,7 @@
 """Telling reports from everything else that turns up in a column of responses."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -65,6 +67,11 @@ def read_responses(
         refuse(is_code, "is a number, but no digits were shown")
     refuse(_is_recurring_word(response, letters, is_text), "keeps coming, whatever is shown")
     return texts(response)
+
+
+def is_known_word(letters: str) -> bool:
+    """Whether it is what a program logs in place of a report. NA is as likely two letters."""
+    return letters != "NA" and bool(letters in _FOR_NOTHING or re.fullmatch(_STATUS, letters))
 
 
 def _letters_or_fault(cell: str) -> str:

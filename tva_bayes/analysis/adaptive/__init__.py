@@ -1,0 +1,1 @@
+"""Choosing displays: as a person responds, or beforehand for a population."""
