@@ -146,15 +146,23 @@ def test_coverage_tells_honest_ranks_from_overconfident_ones():
 
 
 @pytest.mark.slow
+def test_adaptive(tmp_path):
+    summary = run_study("adaptive", tmp_path)("summary")
+    assert set(summary["arm"]) == {"CombiTVA", "fixed", "adaptive"}
+    assert list(summary.query("trials == 324")["ratio"]) == [1, 1]
+    assert summary["K"].median() < 0.5
+
+
+@pytest.mark.slow
 def test_clinical(tmp_path):
     table = run_study("clinical", tmp_path)
-    assert len(list((tmp_path / "whole_report").glob("*"))) == 7
+    assert len(list((tmp_path / "whole_report").glob("*"))) == 6
     errors = table("errors").query("method == 'separate'").set_index(["parameter", "trials"])
     assert errors["width"]["K", 140] < errors["width"]["K", 70]
     assert errors["width"]["laterality", 288] < errors["width"]["laterality", 144]
     found = table("differences")
     assert len(found) == 12
     assert found["true"].between(found["lower"], found["upper"]).mean() > 0.8
-    patient = table("profile").set_index("parameter")
-    assert patient["z"]["C"] < 0
-    assert abs(patient["patient"]["K"] - patient["true"]["K"]) < 0.5
+    changes = table("changes").set_index("parameter")
+    assert changes["change_lower"]["C"] < 45 - 18 < changes["change_upper"]["C"]
+    assert changes["change_lower"]["laterality"] > 0

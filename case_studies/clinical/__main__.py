@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 
 import tva_bayes as tva
 from case_studies import shared
-from case_studies.clinical.study import NEW_PATIENT, TASKS, Task, people_of, through_files
+from case_studies.clinical import follow_up
+from case_studies.clinical.study import TASKS, Task, people_of, through_files
 
 GROUP_SIZE, QUICK_GROUP_SIZE = 15, 3
 SHARES = (1, 0.5, 0.25)
@@ -47,13 +48,6 @@ def errors(estimates: pd.DataFrame, truth: pd.DataFrame, task: Task) -> pd.DataF
     )
 
 
-def profile(fit: xr.DataTree, trials: xr.Dataset, true: pd.Series, task: Task) -> pd.DataFrame:
-    found = tva.place_patient(fit, trials, {"group": "control"})
-    found = found[found["parameter"].isin(task.quantities)]
-    columns = ["parameter", "patient", "controls", "z", "z_lower", "z_upper", "percentile"]
-    return found[[*columns, "converged"]].assign(true=found["parameter"].map(true))
-
-
 def capacity_spread(fit: xr.DataTree, truth: pd.DataFrame) -> pd.DataFrame:
     """How much the fit thinks that controls differ in K, beside how much they do."""
     found = tva.new_subject(fit, {"group": "control"}).query("parameter == 'K'")
@@ -61,32 +55,26 @@ def capacity_spread(fit: xr.DataTree, truth: pd.DataFrame) -> pd.DataFrame:
 
 
 def run(name: str, task: Task, options: argparse.Namespace, tables: Tables) -> None:
-    people = people_of(task, QUICK_GROUP_SIZE if options.quick else GROUP_SIZE)
-    everyone = through_files(task, people, options.out / task.paradigm)
-    is_new, truth = everyone["subject"].values == NEW_PATIENT, people.iloc[:-1]
+    truth = people_of(task, QUICK_GROUP_SIZE if options.quick else GROUP_SIZE)
+    everyone = through_files(task, truth, options.out / task.paradigm)
     model = task.model.replace(formulas=task.formula, reference={"group": "control"})
-    models = {"hierarchical": model}
-    if "K" in task.quantities and not options.quick:
-        models["hierarchical, probit"] = model.replace(capacity="probit")
     for share in SHARES[:2] if options.quick else SHARES:
-        trials = first_trials(everyone.isel(trial=~is_new), share)
+        trials = first_trials(everyone, share)
         about = {"trials": trials.sizes["trial"] // len(truth)}
         separate = tva.fit_subjects(trials, task.model, cores=options.cores).estimates
         tables["errors"].append(errors(separate, truth, task).assign(method="separate", **about))
-        for method, own in models.items():
-            fit = tva.fit_group(trials, own, **shared.group_options(options))
-            found = {
-                "convergence": shared.convergence({name: fit}),
-                "differences": differences(fit, truth, task),
-                "errors": errors(tva.estimates(fit), truth, task),
-            }
-            if "K" in task.quantities:
-                found["capacity_spread"] = capacity_spread(fit, truth)
-            if share == 1 and own is model:
-                tva.write_report(fit, options.out / f"{task.paradigm}.html", overwrite=True)
-                found["profile"] = profile(fit, everyone.isel(trial=is_new), people.iloc[-1], task)
-            for title, table in found.items():
-                tables[title].append(table.assign(method=method, **about))
+        fit = tva.fit_group(trials, model, **shared.group_options(options))
+        found = {
+            "convergence": shared.convergence({name: fit}),
+            "differences": differences(fit, truth, task),
+            "errors": errors(tva.estimates(fit), truth, task),
+        }
+        if "K" in task.quantities:
+            found["capacity_spread"] = capacity_spread(fit, truth)
+        if share == 1:
+            tva.write_report(fit, options.out / f"{task.paradigm}.html", overwrite=True)
+        for title, table in found.items():
+            tables[title].append(table.assign(method="hierarchical", **about))
 
 
 def draw_errors(table: pd.DataFrame) -> Figure:
@@ -94,21 +82,10 @@ def draw_errors(table: pd.DataFrame) -> Figure:
     figure, axes = shared.panels(title, 2, 3, 5, share=False)
     for ax, (name, own) in zip(axes, table.groupby("parameter", sort=False), strict=False):
         for method, rows in own.groupby("method", sort=False):
-            colour = COLOURS.get(str(method), shared.ORANGE)
+            colour = COLOURS[str(method)]
             ax.plot(rows["trials"], rows["rmse"], "o-", color=colour, label=method)
         ax.set(title=name, xticks=own["trials"].unique(), ylim=(0, 1.1 * own["rmse"].max()))
     axes[0].legend()
-    return figure
-
-
-def draw_profile(table: pd.DataFrame) -> Figure:
-    figure, (ax,) = shared.panels("A new patient among the controls, with 95% intervals", 1, 1, 3)
-    ax.axvspan(-1.96, 1.96, color="0.88", label="95% of controls")
-    ax.hlines(table["parameter"], table["z_lower"], table["z_upper"], color=shared.BLUE)
-    ax.plot(table["z"], table["parameter"], "o", color=shared.BLUE)
-    ax.set(xlabel="Standard deviations from the controls' mean", xlim=(-8, 8))
-    ax.invert_yaxis()
-    ax.legend()
     return figure
 
 
@@ -119,8 +96,8 @@ def main() -> None:
         run(name, task, options, parts)
     tables = {title: pd.concat(own) for title, own in parts.items()}
     shared.write(options.out, tables)
-    figures = {"errors": draw_errors(tables["errors"]), "profile": draw_profile(tables["profile"])}
-    shared.write(options.out, figures)
+    shared.write(options.out, {"errors": draw_errors(tables["errors"])})
+    shared.write(options.out, follow_up.run(options))
 
 
 if __name__ == "__main__":

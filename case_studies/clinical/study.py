@@ -9,7 +9,6 @@ import xarray as xr
 import tva_bayes as tva
 
 MODEL_FILES = Path(__file__).parents[2] / "models"
-NEW_PATIENT = "new"
 
 
 class Task(NamedTuple):
@@ -51,13 +50,12 @@ TASKS = {
 
 
 def people_of(task: Task, size: int) -> pd.DataFrame:
-    """`size` controls and patients, and one more patient, who comes after the study."""
+    """`size` controls, and as many patients."""
     parts = []
     for seed, (group, population) in enumerate(task.groups.items(), 1):
-        count = size + (group == "patient")
-        people = tva.draw_population(count, task.model, seed=seed, **population)
+        people = tva.draw_population(size, task.model, seed=seed, **population)
         names = [f"{group[0]}{number:02}" for number in range(1, size + 1)]
-        parts.append(people.assign(subject=[*names, NEW_PATIENT][:count], group=group))
+        parts.append(people.assign(subject=names, group=group))
     return pd.concat(parts, ignore_index=True)
 
 

@@ -39,7 +39,7 @@ class BoundModel(Structure):
 
     @functools.cached_property
     def arranged(self) -> Arranged:
-        return self.arrange(self.trials, self.subject_index(self.frame))
+        return self.arrange(self.trials, self.subject_index(self.frame) if self.is_group else None)
 
     @functools.cached_property
     def observed(self) -> Any:

@@ -134,6 +134,8 @@ class Cloud:
         That is the variance, over the outcomes, of the posterior mean after each.
         """
         shares = self.shares
-        links = (shares * (self.deviations / self.sd).T) @ self.chances
-        by_outcome = links**2 / (shares @ self.chances)
+        weights = np.vstack([shares, shares * (self.deviations / self.sd).T])
+        # A matrix product would start threads, which must not compete with the experiment.
+        chance, *links = np.einsum("md,do->mo", weights, self.chances)
+        by_outcome = np.square(links) / chance
         return np.stack([np.bincount(self._menu.kind_of_outcome, own) for own in by_outcome])

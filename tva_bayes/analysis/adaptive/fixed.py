@@ -26,7 +26,7 @@ from tva_bayes.model.priors import draw_from_prior
 from tva_bayes.model.specification import Model
 
 FEWEST_TRIALS, MOST_TRIALS = 40, 5000
-_PEOPLE, _ROUNDS, _STEP = 100, 400, 1e-3
+_PEOPLE, _ROUNDS, _STEP = 100, 200, 1e-3
 _EASY = 0.04
 _RAREST_DISPLAY = 0.025  # Of the trials. A lab cannot use dozens of conditions.
 _LEAST_SHARE = 0.005  # Of a histogram, since a share of 0 would seem to be known exactly.
@@ -70,13 +70,14 @@ class Information(NamedTuple):
 
         In each round, a kind's count grows with what one more such trial would gain.
         """
-        counts = start
+        used = np.flatnonzero(start + required)
+        own, counts = self._replace(of_kinds=self.of_kinds[:, used]), start[used]
         for _ in range(_ROUNDS):
-            leverage = self._leverage(counts + required)
+            leverage = own._leverage(counts + required[used])
             leverage /= np.sqrt((self.slopes * leverage).sum(axis=(0, 1)))
-            gains = np.einsum("pkij,pij->k", self.of_kinds, leverage @ leverage.mT)
+            gains = np.einsum("pkij,pij->k", own.of_kinds, leverage @ leverage.mT)
             counts = counts * gains * start.sum() / (counts @ gains)
-        return np.asarray(counts)
+        return np.bincount(used, counts, len(start))
 
 
 def _as_draws(menu: Menu, people: pd.DataFrame) -> Draws:

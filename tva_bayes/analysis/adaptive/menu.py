@@ -27,7 +27,7 @@ from tva_bayes.tasks.report import as_report
 MEASURABLE = ("K", "C", "t0", "alpha", "laterality")
 USUAL_MEASURES = MEASURABLE[:4]
 MOST_LOCATIONS, MOST_LETTERS, LONGEST_EXPOSURE = 8, 26, 2000
-_EXPOSURES = 16  # Those that round to the same frame are one.
+_EXPOSURES = 13  # Those that round to the same frame are one.
 _WRONG_LETTERS = (0, 1)  # Any more are one outcome.
 _RAREST = 1e-9
 
@@ -59,7 +59,7 @@ class Menu:
         self.sides = [np.arange(locations)]
         if "laterality" in self.measure:
             self.sides = [np.array(positions) - 1 for positions in self.model.regions.values()]
-        self.frames = _ladder(self.frame, longest)
+        self.frames = self._exposures(longest)
         self.kinds = [Kind(*own, frames) for own in self._contents() for frames in self.frames]
         trials, self._ways, self._kind_of_report = self._reports()
         self.bound = bound_model(self.model, trials)
@@ -68,12 +68,23 @@ class Menu:
                 raise InputError(f"{name} cannot be measured, since the model fixes it.")
         self.kind_of_outcome = np.append(self._kind_of_report, np.arange(len(self.kinds)))
 
+    def _exposures(self, longest: float) -> list[int]:
+        """Numbers of frames, which lie closer together among the brief ones."""
+        frame = self.frame
+        if not isinstance(longest, numbers.Real) or not 3 * frame <= longest <= LONGEST_EXPOSURE:
+            raise InputError(
+                f"longest is in ms, from three frames to {LONGEST_EXPOSURE:,}, not {longest!r}."
+            )
+        most = int(longest / frame + 0.05)  # So that 200 ms is 12 frames of 16.7.
+        steps = np.geomspace(10 + 2 * frame, 10 + frame * (most + 1), _EXPOSURES) - 10 - frame
+        return sorted({round(step / frame) for step in steps.tolist()})
+
     def _contents(self) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
         """Items are shared between the sides as evenly as they can be."""
         size, room = self.locations, [len(side) for side in self.sides]
         counts = [(2, 0), (4, 0), (size, 0)]
         if "alpha" in self.measure:
-            counts += [(2, 2), (2, size - 2), (size // 2, size - size // 2)]
+            counts += [(2, 2), (2, size - 2)]
         found = []
         for targets, distractors in dict.fromkeys(counts):
             for own in _shared_out(targets, room):
@@ -166,17 +177,6 @@ def _checked_measures(measure: str | Iterable[str]) -> list[str]:
         if name.lower() not in known:
             raise unknown("parameter to measure called", name, MEASURABLE)
     return list(dict.fromkeys(known[name.lower()] for name in names))
-
-
-def _ladder(frame: float, longest: float) -> list[int]:
-    """Numbers of frames, which lie closer together among the brief ones."""
-    if not isinstance(longest, numbers.Real) or not 3 * frame <= longest <= LONGEST_EXPOSURE:
-        raise InputError(
-            f"longest is in ms, from three frames to {LONGEST_EXPOSURE:,}, not {longest!r}."
-        )
-    most = int(longest / frame + 0.05)  # So that 200 ms is 12 frames of 16.7.
-    steps = np.geomspace(10 + 2 * frame, 10 + frame * (most + 1), _EXPOSURES) - 10 - frame
-    return sorted({round(step / frame) for step in steps.tolist()})
 
 
 def _settled(model: Model, locations: int, has_sides: bool) -> Model:
