@@ -37,9 +37,7 @@ def wait(people):
                     display = test.next()
                     waits.append(1000 * (time.perf_counter() - start))
         median, most, longest = np.quantile(waits, [0.5, 0.99, 1])
-        print(
-            f"{name}: {len(waits)} waits; median {median:.0f}, 99% {most:.0f}, longest {longest:.0f} ms"
-        )
+        print(f"{name}: {len(waits)} waits; 50% {median:.0f}, 99% {most:.0f}, all {longest:.0f} ms")
 
 
 class EveryFrame(Menu):

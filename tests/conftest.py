@@ -1,6 +1,12 @@
 from pathlib import Path
+from unittest import mock
 
 import pytest
+
+from tva_bayes.common import workers
+from tva_bayes.families.capacities import CAPACITIES
+from tva_bayes.families.catalogue import DESCRIPTIONS
+from tva_bayes.model import specification  # noqa: F401  Its tasks describe their own parameters.
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -8,6 +14,16 @@ SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 def pytest_collection_modifyitems(items):
     """The longest tests start first, so that no worker is left alone with them at the end."""
     items.sort(key=lambda item: item.path.name not in ("test_case_studies.py", "test_docs.py"))
+
+
+@pytest.fixture(autouse=True)
+def _forget_own_families():
+    with (
+        mock.patch.dict(CAPACITIES),
+        mock.patch.dict(DESCRIPTIONS),
+        mock.patch.dict(workers._PREPARATIONS),
+    ):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -22,6 +22,8 @@ from tva_bayes.model.bound import bound_model
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+QUICK_PAGES = ("README", "clinic", "models", "power", "prediction", "files")
+"""The others compile models of their own, or take long."""
 BLOCK = re.compile(r"^(?:<!-- ([^\n]*) -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -54,7 +56,13 @@ def each(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.stem)
 
 
-@each(list(filter(steps_of, PAGES)))
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.stem, marks=() if page.stem in QUICK_PAGES else pytest.mark.slow)
+        for page in filter(steps_of, PAGES)
+    ],
+)
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "models", tmp_path / "models")
     monkeypatch.chdir(tmp_path)

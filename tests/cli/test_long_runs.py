@@ -95,9 +95,13 @@ def assert_goes_on(command, folder, undisturbed):
 @pytest.mark.parametrize(
     ("stop", "status"),
     [
-        pytest.param(lambda run: os.killpg(run.pid, signal.SIGINT), 130, id="ctrl-c"),
+        pytest.param(
+            lambda run: os.killpg(run.pid, signal.SIGINT), 130, id="ctrl-c", marks=pytest.mark.slow
+        ),
         pytest.param(lambda run: run.kill(), -signal.SIGKILL, id="kill-9"),
-        pytest.param(lambda run: workers(run)[0].kill(), 5, id="dead-worker"),
+        pytest.param(
+            lambda run: workers(run)[0].kill(), 5, id="dead-worker", marks=pytest.mark.slow
+        ),
     ],
 )
 def test_a_stopped_run_goes_on(start, command, undisturbed, tmp_path, stop, status):
@@ -130,7 +134,9 @@ def test_a_partial_trace_is_never_saved(start, two_people, tmp_path):
     assert not saved(tmp_path)
 
 
-@pytest.mark.parametrize(("room", "fits"), [(20_000, 0), (240_000, SUBJECTS)])
+@pytest.mark.parametrize(
+    ("room", "fits"), [(20_000, 0), pytest.param(240_000, SUBJECTS, marks=pytest.mark.slow)]
+)
 def test_a_full_disk_is_explained(start, command, undisturbed, tmp_path, room, fits):
     """The system refuses writes past a size: below a fit's, or between it and the report's."""
 
@@ -145,6 +151,7 @@ def test_a_full_disk_is_explained(start, command, undisturbed, tmp_path, room, f
     assert_goes_on(command, tmp_path, undisturbed)
 
 
+@pytest.mark.slow
 def test_two_runs_share_a_cold_cache(start, command, undisturbed, tmp_path):
     environment = os.environ | {"TVA_BAYES_CACHE": str(tmp_path / "cache")}
     runs = {name: start(*command, "--out", tmp_path / name, env=environment) for name in "ab"}
@@ -165,6 +172,7 @@ def cluster(tmp_path):
         yield local
 
 
+@pytest.mark.slow
 def test_a_cluster_survives_a_killed_worker(start, command, undisturbed, cluster, tmp_path):
     run = start(*command, "--scheduler", cluster.scheduler_address, "--out", tmp_path)
     wait_until(lambda: len(saved(tmp_path)) >= 2, run)
@@ -173,6 +181,7 @@ def test_a_cluster_survives_a_killed_worker(start, command, undisturbed, cluster
     assert (finish(run)[0], (tmp_path / "estimates.csv").read_bytes()) == undisturbed
 
 
+@pytest.mark.slow
 def test_simulations_and_comparisons_come_out_the_same_on_a_cluster(cluster):
     def results(**where):
         options = {"progress": False, **where}
@@ -186,6 +195,7 @@ def test_simulations_and_comparisons_come_out_the_same_on_a_cluster(cluster):
         assert far.equals(near)
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_after_its_cluster_ends(start, command, undisturbed, cluster, tmp_path):
     run = start(*command, "--scheduler", cluster.scheduler_address, "--out", tmp_path)
     wait_until(lambda: len(saved(tmp_path)) >= 2, run)

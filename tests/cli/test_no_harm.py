@@ -234,6 +234,7 @@ def test_our_own_export_is_read_as_parameters(cli, two_people, tmp_path):
     assert scores[1] == pytest.approx(scores[0], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_level_that_was_not_fitted_is_not_predicted(cli, tmp_path):
     fit = "fit", FAULTS / "two_fonts.csv", *QUICK, "--formula", "C ~ C(font)"
     assert cli(*fit, "--out", tmp_path / "fit").status == 0

@@ -148,6 +148,7 @@ def test_saved_fits_give_the_same_as_trials(small_fit, out, tmp_path, capsys):
     assert run(*folders, "--where", "exposure > 10", "--out", tmp_path / "other") == 2
 
 
+@pytest.mark.slow
 def test_model_files_and_by(study, tmp_path):
     shared = {name: prior for name, prior in BASE.priors.items() if name != "sigma0"}
     priors = "\n".join(f"{name} = {json.dumps(prior)}" for name, prior in shared.items())

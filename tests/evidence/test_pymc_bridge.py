@@ -76,6 +76,7 @@ def cholesky_of_correlations(rng, n):
     return factors / np.linalg.norm(factors, axis=-1, keepdims=True)
 
 
+@pytest.mark.slow
 def test_matrix_priors_integrate_to_one(rng):
     with pm.Model() as model:
         pm.LKJCorr("corr", n=3, eta=2)
@@ -95,6 +96,7 @@ def test_matrix_priors_integrate_to_one(rng):
     assert_recovers(bridge_sampling(idata, model), 0)
 
 
+@pytest.mark.slow
 def test_dependent_circular_and_ordered_priors_integrate_to_one(rng):
     with pm.Model() as model:
         pm.Uniform("inner", 0, pm.Gamma("outer", 3, 1))

@@ -39,6 +39,7 @@ def test_one_subjects_extras_match_quadrature():
     assert (found.loglik, found.parameters) == (pytest.approx(loglik), 3)
 
 
+@pytest.mark.slow
 def test_a_groups_extras_match_an_average_over_the_prior():
     people = pd.DataFrame({"subject": list("abc"), "guess": [0.05, 0.3, 1.0]}).assign(
         K=1.6, C=45, t0=15

@@ -79,6 +79,7 @@ def test_unbalanced_within_subject_factors_pass(trials, left_out, formula):
     assert design.predictors["C"].names == ["cue[valid]"]
 
 
+@pytest.mark.slow
 def test_the_command_finds_the_effect_and_writes_everything(small_runs):
     folder = small_runs[0]
     table = pd.read_csv(folder / "population.csv")
@@ -95,6 +96,7 @@ def test_the_command_finds_the_effect_and_writes_everything(small_runs):
     assert "s8&#39;s C is below the range" in page
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_uses_its_saved_fit(small_runs, small_file, tmp_path, monkeypatch):
     folder = shutil.copytree(small_runs[1], tmp_path / "out")
     record = json.loads((folder / RECORD).read_text())
@@ -111,6 +113,7 @@ def test_an_interrupted_run_uses_its_saved_fit(small_runs, small_file, tmp_path,
     assert "Do not use the estimates of s1." in (folder / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_by_fits_each_level_and_a_short_run_is_not_passed_off(small_file, tmp_path, capsys):
     short = "--draws=40", "--tune=100", "--chains=2", "--retries=0", "--by=visit"
     assert run("group", small_file, *study.SMALL, *short, "--out", tmp_path) == 3
@@ -121,6 +124,7 @@ def test_by_fits_each_level_and_a_short_run_is_not_passed_off(small_file, tmp_pa
     assert "No conclusion is drawn" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_patient_is_kept_out_of_the_controls(small_runs, small_file, tmp_path):
     def add_patient(table):
         slow = table[table["subject"] == "s8"].assign(subject="../case")

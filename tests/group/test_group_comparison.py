@@ -19,7 +19,13 @@ from tva_bayes.model.people import new_subjects
 from tva_bayes.model.results import trial_log_likelihoods
 
 
-@pytest.mark.parametrize("options", [{}, {"capacity": "traditional", "threshold": "constant"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        pytest.param({"capacity": "traditional", "threshold": "constant"}, marks=pytest.mark.slow),
+    ],
+)
 def test_a_held_out_subject_matches_brute_force(trials, options):
     """With few trials, new subjects from the population are enough to integrate by, and
     resampling them by their likelihood gives the posterior."""
@@ -65,6 +71,7 @@ def test_terms_between_subjects_are_recognised(trials):
     assert terms("K ~ age") == terms("K ~ age", capacity="binomial") == {("K", "age")}
 
 
+@pytest.mark.slow
 def test_the_command_leaves_out_subjects_for_an_effect_of_group(small_runs, tmp_path, capsys):
     assert main(["compare", *map(str, small_runs), "--out", str(tmp_path)]) == 0
     assert "one subject at a time" in capsys.readouterr().out
@@ -78,6 +85,7 @@ def test_the_command_leaves_out_subjects_for_an_effect_of_group(small_runs, tmp_
     assert math.exp(-worse.log_bf) > pd.read_csv(small_runs[0] / "population.csv")["bf10"].max()
 
 
+@pytest.mark.slow
 def test_trials_that_alone_set_an_edge_are_flagged(small_runs):
     paths = [folder / "group.nc" for folder in small_runs]
     found = tva.compare_groups(paths, unit="trial", progress=False)
@@ -95,6 +103,7 @@ def test_trials_that_alone_set_an_edge_are_flagged(small_runs):
     assert found.differ_between_subjects
 
 
+@pytest.mark.slow
 def test_model_files_are_fitted_and_compared(small_file, tmp_path, capsys):
     (tmp_path / "none.toml").write_text("")
     (tmp_path / "group.toml").write_text('formulas = ["C ~ group"]')

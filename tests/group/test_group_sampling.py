@@ -141,6 +141,7 @@ def test_chains_that_disagree_name_the_term_and_the_subject(sound_draws):
         (Verdict(1.0, 900, 900, 9, ["It diverged."]), PASSED, 2, 40),
     ],
 )
+@pytest.mark.slow
 def test_short_chains_are_carried_on_and_others_replaced_while_that_may_help(
     trials, monkeypatch, population, subject, attempts, draws
 ):

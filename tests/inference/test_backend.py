@@ -25,6 +25,7 @@ def trials():
     return tva.simulate("combitva", TRUTH, seed=0)
 
 
+@pytest.mark.slow
 def test_a_fit_agrees_with_pm_sample(trials):
     ours = tva.fit(trials)
     with tva.Model().to_pymc(trials):

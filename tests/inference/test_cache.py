@@ -134,6 +134,7 @@ def test_entries_that_are_long_unused_leave_the_cache(base):
     assert {path.name for path in cache_folder().iterdir() if path.is_dir()} == {"recent", "new"}
 
 
+@pytest.mark.slow
 def test_both_vector_widths_give_the_same_likelihood():
     code = """
 import sys

@@ -71,6 +71,7 @@ def test_the_traditional_maximum_beats_a_search_of_every_piece():
     assert row["bic"] == pytest.approx(-2 * row["loglik"] + 4 * np.log(324))
 
 
+@pytest.mark.slow
 def test_standard_errors_match_the_spread_over_replications():
     person = tva.draw_population(1, seed=1)
     copies = person.loc[[0] * 150].assign(subject=range(150))

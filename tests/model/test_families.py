@@ -6,7 +6,6 @@ import pytest
 
 import tva_bayes as tva
 from tva_bayes.families.capacities import CAPACITIES
-from tva_bayes.families.catalogue import DESCRIPTIONS
 from tva_bayes.inference.one_subject import fingerprint
 from tva_bayes.model.bound import bound_model
 
@@ -21,11 +20,8 @@ def geometric(values, max_k, maths):
 
 
 @pytest.fixture(autouse=True)
-def own_family(monkeypatch):
-    family = tva.Capacity([TILT], geometric)
-    monkeypatch.setitem(CAPACITIES, "geometric", family)  # So that they are removed afterwards.
-    monkeypatch.setitem(DESCRIPTIONS, "tilt", TILT)
-    tva.register_capacity("geometric", family)
+def own_family():
+    tva.register_capacity("geometric", tva.Capacity([TILT], geometric))
 
 
 def study(model):
@@ -34,10 +30,8 @@ def study(model):
     return people, tva.simulate(design.isel(trial=design["masked"].values), people, model, seed=1)
 
 
-# Each family takes a minute or two to compile.
-@pytest.mark.parametrize(
-    "name", ["geometric", *(pytest.param(name, marks=pytest.mark.slow) for name in CAPACITIES)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["geometric", *CAPACITIES])
 def test_a_family_is_simulated_fitted_pooled_compared_and_reported(name, tmp_path):
     model = tva.Model(capacity=name, **PLAIN)
     people, trials = study(model)
@@ -57,7 +51,7 @@ def test_a_family_is_simulated_fitted_pooled_compared_and_reported(name, tmp_pat
     # A prior that the trials contradict must lose.
     rival = model.replace(name="slow", priors={"C": "lognormal(5, 0.1)"})
     evidence = tva.compare(fits[:1], [rival], replicates=0, progress=False).evidence
-    assert evidence.loc[evidence["log_evidence"].idxmin(), "model"] == "slow"
+    assert evidence.loc[evidence["bridge"].idxmin(), "model"] == "slow"
 
 
 def test_a_signed_parameter_of_ones_own_is_treated_as_signed(tmp_path):

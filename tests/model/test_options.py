@@ -161,6 +161,7 @@ def assert_recovered(table, truths):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_maximum_likelihood_recovers_the_parameters(name):
     table, truths = fitted(name)[1], expected_columns(name)
     assert_recovered(table, truths)
@@ -287,6 +288,7 @@ def test_a_bound_holds_against_the_data():
 
 
 @pytest.mark.parametrize("name", ["guessing", "formulas"])
+@pytest.mark.slow
 def test_the_posterior_recovers_the_parameters(name):
     case = CASES[name]
     table = tva.estimates(tva.fit(simulated(case, 600), case.model, cores=1))
@@ -337,6 +339,7 @@ def test_unmasked_trials_alone_cannot_tell_persistence_from_the_threshold():
     assert flags(trials, threshold="constant")[1] == {"t0", "persistence"}
 
 
+@pytest.mark.slow
 def test_pymc_can_draw_from_the_model_and_score_each_trial():
     case = CASES["binomial, exponential, unmasked, equal weights"]
     trials = simulated(case, 70)

@@ -28,6 +28,7 @@ def test_no_file_goes_untested():
 
 
 @pytest.mark.parametrize("name", PARADIGMS)
+@pytest.mark.slow
 def test_a_ready_model_recovers_its_parameters(name):
     (paradigm, columns), model = PARADIGMS[name], tva.Model.from_toml(MODELS / f"{name}.toml")
     design = tva.paradigm(paradigm, 3000)
@@ -38,6 +39,7 @@ def test_a_ready_model_recovers_its_parameters(name):
         assert abs(found[column][0] - truth[column][0]) < 4 * found[f"{column}_sd"][0], column
 
 
+@pytest.mark.slow
 def test_patients_are_told_from_controls():
     model = tva.Model.from_toml(MODELS / "patients_against_controls.toml")
     controls = tva.draw_population(5, model, seed=1, C=(60, 8)).assign(group="control")
@@ -66,6 +68,7 @@ def test_patients_are_told_from_controls():
     assert scores[0].values == pytest.approx(scores[1].values, abs=0.12)
 
 
+@pytest.mark.slow
 def test_the_custom_model_recovers_its_parameters():
     script = runpy.run_path(str(MODELS / "custom_pymc.py"))
     posterior = script["main"]()["posterior"]

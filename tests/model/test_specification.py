@@ -98,16 +98,16 @@ def test_a_bounded_prior_integrates_to_one(prior):
     assert mass == pytest.approx(1)
 
 
-def test_lapses_are_on_by_default_only_in_a_group_that_can_reveal_them():
+def test_lapses_are_on_by_default_where_the_displays_can_reveal_them():
     people = tva.draw_population(2, seed=0)
     trials = tva.simulate("combitva", people, seed=0)
     pairs = trials.isel(trial=trials["target"].values.sum(axis=1) == 2)
     for group in False, True:
-        assert bound_model(tva.Model(), trials, group=group).has("lapse")
-        assert not bound_model(tva.Model(), pairs, group=group).has("lapse")
-        assert not bound_model(tva.Model(lapses=False), trials, group=group).has("lapse")
+        assert bound_model(tva.Model(), trials, group=group).task.has("lapse")
+        assert not bound_model(tva.Model(), pairs, group=group).task.has("lapse")
+        assert not bound_model(tva.Model(lapses=False), trials, group=group).task.has("lapse")
         assert (
-            bound_model(tva.Model(capacity="traditional"), trials, group=group).has("lapse")
+            bound_model(tva.Model(capacity="traditional"), trials, group=group).task.has("lapse")
             == group
         )
-        assert not bound_model(tva.Model(capacity="probit"), trials, group=group).has("lapse")
+        assert not bound_model(tva.Model(capacity="probit"), trials, group=group).task.has("lapse")

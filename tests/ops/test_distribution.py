@@ -73,6 +73,7 @@ def test_shapes_of_draws_and_of_the_support_point(change, shape):
     assert np.isfinite(evaluate(pm.logp(distribution, point))).all()
 
 
+@pytest.mark.slow
 def test_a_model_is_sampled_by_nuts_then_scored_and_predicted():
     shares = np.array(DISPLAY["rates"]) / 66
     with pm.Model() as model:

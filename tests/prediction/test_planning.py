@@ -43,6 +43,7 @@ def test_reliability_needs_people_and_sessions(study):
         tva.reliability(study, by="group")
 
 
+@pytest.mark.slow
 def test_four_times_the_trials_halve_the_intervals():
     person = {"m": [0.1, 0.2, 0.4, 0.3], "C": 50, "t0": 15, "sigma0": 8, "alpha": 0.5}
     table = tva.precision("combitva", [324, 1296], person, subjects=30, method="ml", progress=False)

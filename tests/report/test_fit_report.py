@@ -107,6 +107,7 @@ def test_figures_save_and_leave_matplotlib_alone(fit, tmp_path):
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
+@pytest.mark.slow
 def test_one_exposure_with_regions(tmp_path):
     model = tva.Model(threshold="constant", weights="region", speed="region", regions=SIDES)
     fits = fit_all(tva.simulate("hemifield", PERSON, seed=1), model)
@@ -125,6 +126,7 @@ def test_what_the_design_cannot_tell_is_not_shown(tmp_path):
     assert [text.get_text() for text in tva.plot_capacity(fits[0]).axes[0].texts] == ["?"]
 
 
+@pytest.mark.slow
 def test_formula_conditions_masking_and_guessing(tmp_path):
     model = tva.Model(guessing=True, alphabet=20, weights="equal", formulas=["C + K ~ font"])
     person = {"subject": "1", "K": 3.2, "t0": 15, "sigma0": 8, "persistence": 100, "guess": 0.4}
@@ -164,7 +166,7 @@ def test_write_report_refuses_to_replace_or_mix(fit, tmp_path):
 
 def test_numbers_read_well():
     assert [number(x) for x in (3.14159, 1234.5, -0.0001, np.nan, -np.inf)] == [
-        "3.14", "1,234", "0.000", "–", "−∞",
+        "3.14", "1,234", "−0.00010", "–", "−∞",
     ]  # fmt: skip
     assert interval(16.04, -2.5, 30) == "16.0 [−2.5, 30.0]"
     assert interval(0, np.nan, np.nan) == "0.00"

@@ -61,9 +61,10 @@ def test_a_median_is_not_called_a_mean(fit):
 def test_an_interval_and_a_bayes_factor_that_disagree_are_called_mixed(fit, factor, bf10, word):
     results = Results.of(FitView(fit))
     assert not any("mixed" in sentence for sentence in conclusion(results))
-    results.population.loc[results.population["factor"] == factor, "bf10"] = bf10
-    (sentence,) = (text for text in conclusion(results) if factor in text)
-    assert "is mixed" in sentence
+    rows = results.population["factor"] == factor
+    results.population.loc[rows, ["bf10", "bf10_is_bound"]] = bf10, False
+    (sentence,) = (text for text in conclusion(results) if "is mixed" in text)
+    assert f"effect of {factor} on C" in sentence
     assert f"({bf10}) favours {word} effect" in sentence
 
 
@@ -74,7 +75,7 @@ def test_the_report_describes_this_very_analysis(fit, tmp_path):
     for part in (
         "1,944 trials of 12 participants",
         "C ~ group + age",
-        "C, lognormal(40, 0.7)",
+        "C (Hz), lognormal(40, 0.7)",
         f"PyMC {version('pymc')}",
     ):
         assert part in methods

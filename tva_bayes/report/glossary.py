@@ -38,3 +38,8 @@ def main_rows(table: pd.DataFrame) -> pd.DataFrame:
     """Of a table with a column `parameter`: those for the main quantities, or else all."""
     main = table["parameter"].isin(main_quantities(table["parameter"].unique()))
     return table[main] if main.any() else table
+
+
+def clinical_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """Those for K, C, t0, alpha and laterality. One test says too little about the rest."""
+    return table[[Column.of(name).about.is_marked for name in table["parameter"]]]

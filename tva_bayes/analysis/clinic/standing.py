@@ -126,13 +126,14 @@ def _table(
     is_placed = np.array([not own.is_too_far for own in outside])
     conditions = [patient.units.iloc[i].to_dict() | row for i, row in enumerate(records)]
     varying = [name for name, own in pd.DataFrame(conditions).items() if own.nunique() > 1]
+    fitted_apart = {k: v for k, v in patient.key.items() if k not in ("subject", *norms.key)}
     table = []
     for name, tally in tallies.items():
         used = bound.factors_of(name) | patient.bound.factors_of(name)
         moves = [str(column) for column in varying if column in used]
         own = rows_of(interval_columns("patient", patient.values[name]))
         for i, standing in enumerate(tally.columns(is_placed=is_placed)):
-            within = describe({column: conditions[i][column] for column in moves})
+            within = describe(fitted_apart | {column: conditions[i][column] for column in moves})
             about = {
                 "controls_are": controls_in_words(norms, records[i]),
                 "controls_mark": norms.population_marks.get(name, ""),

@@ -20,7 +20,7 @@ from tva_bayes.report.clinic.parts import (
     standing_table,
 )
 from tva_bayes.report.digests import add_figures
-from tva_bayes.report.glossary import label, main_rows, meaning
+from tva_bayes.report.glossary import clinical_rows, label, meaning
 from tva_bayes.report.methods import add_methods, fitting_sentences
 from tva_bayes.report.page import Page
 
@@ -89,7 +89,7 @@ def _patient_page(name: str, results: list[SubjectResult], cases: Cases) -> Page
         elif result.trials is not None and (doubts := check_trials(result.trials).problems):
             page.caution("Some things in the trials deserve a look", doubts)
     add_patients(page, patient)
-    page.bullets(f"{label(q)}: {meaning(q)}." for q in main_rows(patient)["parameter"].unique())
+    page.bullets(f"{label(q)}: {meaning(q)}." for q in clinical_rows(patient)["parameter"].unique())
     if changes is not None and len(changes):
         page.heading("Change")
         add_changes(page, changes)

@@ -9,7 +9,7 @@ from tva_bayes.common.errors import InputError, unknown
 from tva_bayes.report import style
 from tva_bayes.report.clinic.sentences import ORDINARY_Z, exceeds, is_clear, name_of, verdict
 from tva_bayes.report.formats import number
-from tva_bayes.report.glossary import label, main_rows
+from tva_bayes.report.glossary import clinical_rows, label
 
 _WIDEST_Z = 6
 _MOST_PANELS = 24
@@ -25,7 +25,7 @@ def plot_profile(patients: pd.DataFrame, subject: str | None = None) -> Figure:
         raise InputError("The table has several people. Say whose profile to draw.")
     if (subject := subject or names[0]) not in names:
         raise unknown("subject", subject, names)
-    rows = main_rows(patients[patients["subject"] == subject]).dropna(subset="z")
+    rows = clinical_rows(patients[patients["subject"] == subject]).dropna(subset="z")
     if rows.empty:
         raise InputError(f"{subject} is too unlike the controls to have a profile.")
     rows = rows.fillna({"within": "", "mark": ""})
@@ -62,8 +62,9 @@ def plot_change(changes: pd.DataFrame) -> Figure:
     """Each person before and after, from `change`'s table.
 
     Lines are blue where the change's interval excludes 0, and orange where it exceeds the norms'.
+    For one person, a bar shows that interval.
     """
-    changes = changes[changes["converged"]].fillna({"within": ""})
+    changes = clinical_rows(changes[changes["converged"]]).fillna({"within": ""})
     panels = list(changes.groupby(["parameter", "within"], sort=False))[:_MOST_PANELS]
     if not panels:
         raise InputError("No fits converged, so there is no change to plot.")
@@ -90,5 +91,8 @@ def _draw_change(axes: Axes, rows: pd.DataFrame) -> None:
         (exceeds(rows), style.colour(1)),
     ):
         axes.plot(x[:, chosen], y[:, chosen], "o-", color=colour, linewidth=1, markersize=3)
+    if rows["subject"].nunique() == 1:  # Otherwise the least change would fill the panel.
+        ends = (rows["before"] + rows[f"change_{end}"] for end in ("lower", "upper"))
+        axes.vlines(x[1], *ends, style.FAINT, linewidth=5, alpha=0.5, zorder=0)
     axes.set_xticks(range(len(sessions)), [style.plain(name) for name in sessions])
     axes.set_xlim(-0.3, len(sessions) - 0.7)

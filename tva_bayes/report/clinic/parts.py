@@ -9,8 +9,8 @@ from tva_bayes.common.files import safe_file_name
 from tva_bayes.data.values import listing
 from tva_bayes.report.clinic.figures import plot_change, plot_profile
 from tva_bayes.report.clinic.sentences import change_sentences, patient_sentences
-from tva_bayes.report.formats import intervals, marked_intervals
-from tva_bayes.report.glossary import label, main_rows
+from tva_bayes.report.formats import decimals_for, intervals, marked_intervals, number
+from tva_bayes.report.glossary import clinical_rows, label
 from tva_bayes.report.page import Page
 
 MOST_PROFILES = 12
@@ -32,7 +32,7 @@ def _whose(table: pd.DataFrame) -> dict[str, Any]:
 
 
 def standing_table(patients: pd.DataFrame) -> pd.DataFrame:
-    shown = main_rows(patients)
+    shown = clinical_rows(patients)
     return pd.DataFrame(
         _whose(shown)
         | {"estimate": marked_intervals(shown, "patient"), "controls' mean": shown["controls"]}
@@ -41,11 +41,14 @@ def standing_table(patients: pd.DataFrame) -> pd.DataFrame:
 
 
 def change_table(changes: pd.DataFrame) -> pd.DataFrame:
+    changes = clinical_rows(changes)
     columns = _whose(changes) | {"sessions": changes["first"] + " to " + changes["second"]}
     columns |= {name: changes[name] for name in ("before", "after")}
     columns["change"] = marked_intervals(changes, "change")
     if "percentile" in changes:
-        columns |= {"practice": changes["controls"], "percentile": changes["percentile"]}
+        places = map(decimals_for, changes["change_upper"] - changes["change_lower"])
+        columns["practice"] = list(map(number, changes["controls"], places, strict=True))
+        columns["percentile"] = [number(value, 1) for value in changes["percentile"]]
         columns["beyond retest"] = changes["exceeds_retest"].astype("boolean")
     return pd.DataFrame(columns)
 
@@ -61,16 +64,19 @@ def add_patients(page: Page, patients: pd.DataFrame, *, as_text: bool = True) ->
         "Brackets hold 95% intervals. The percentile is the share of controls with a lower true "
         f"value. The controls are {listing(patients['controls_are'].unique())}, at the patient's "
         "values of any covariates.",
-        flagged=~main_rows(patients)["converged"],
+        flagged=~clinical_rows(patients)["converged"],
     )
 
 
 def add_changes(page: Page, changes: pd.DataFrame) -> None:
+    changes = clinical_rows(changes)
     is_few, has_norms = changes["subject"].nunique() <= MOST_PROFILES, "percentile" in changes
     page.bullets(change_sentences(changes) if is_few else ())
     if changes["converged"].any():
         caption = "A line a person. It is blue if the 95% interval of the change excludes 0"
         caption += ", and orange if the change is beyond retest variation." if has_norms else "."
+        if changes["subject"].nunique() == 1:
+            caption += " The bar shows that interval."
         page.figure(plot_change(changes), caption, name="change")
     caption = "Brackets hold 95% intervals."
     if has_norms:

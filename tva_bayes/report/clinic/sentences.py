@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from tva_bayes.analysis.clinic.change import ORDINARY
 from tva_bayes.inference.marks import MEANINGS
 from tva_bayes.report.formats import interval, number, with_unit
-from tva_bayes.report.glossary import main_rows
+from tva_bayes.report.glossary import clinical_rows
 
 ORDINARY_Z = float(ndtri(ORDINARY[1] / 100))
 
@@ -32,7 +32,7 @@ def verdict(row: pd.Series) -> str:
 
 
 def patient_sentences(patients: pd.DataFrame) -> Iterator[str]:
-    for subject, rows in main_rows(patients).groupby("subject", sort=False):
+    for subject, rows in clinical_rows(patients).groupby("subject", sort=False):
         if not rows["converged"].all():
             yield f"NOT CONVERGED: do not use the placing of {subject}."
             continue
@@ -71,7 +71,7 @@ def exceeds(changes: pd.DataFrame) -> pd.Series[bool]:
 
 
 def change_sentences(changes: pd.DataFrame) -> Iterator[str]:
-    for subject, rows in changes.groupby("subject", sort=False):
+    for subject, rows in clinical_rows(changes).groupby("subject", sort=False):
         if not rows["converged"].all():
             yield f"NOT CONVERGED: do not use the change of {subject}."
             continue

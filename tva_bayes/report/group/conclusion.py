@@ -50,7 +50,7 @@ def _dissent(row: pd.Series, population: pd.DataFrame) -> str:
     its = f"the Bayes factor for {strongest['term']} ({value})"
     if not _is_clear(row) and strongest["bf10"] > SOME_EVIDENCE:
         return f"The interval includes 0, but {its} favours an effect."
-    if _is_clear(row) and strongest["bf10"] < 1 / SOME_EVIDENCE:
+    if _is_clear(row) and strongest["bf10"] < 1 / SOME_EVIDENCE and not own["bf10_is_bound"].any():
         return f"The interval excludes 0, but {its} favours no effect."
     return ""
 
