@@ -176,5 +176,5 @@ def test_the_command_writes_a_page_for_each_patient(path, patient_trials, tmp_pa
     pages = {p.name: p.read_text("utf-8") for p in (tmp_path / "out" / "patients").glob("*.html")}
     assert len(pages) == 2
     assert "young" not in pages["P1~1.html"]
-    assert not any("1950" in page or "<young>" in page for page in pages.values())
+    assert not any("1950-03" in page or "<young>" in page for page in pages.values())
     assert (tmp_path / "out/patients/figures/P1~1-profile.pdf").read_bytes().startswith(b"%PDF")

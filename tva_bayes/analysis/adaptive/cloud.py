@@ -51,13 +51,10 @@ class Cloud:
         return np.asarray(self._weights / _DRAWS)
 
     @property
-    def deviations(self) -> Floats:
-        return np.asarray(self.measured - self.shares @ self.measured)
-
-    @property
     def sd(self) -> Floats:
         shares = self.shares
-        return np.asarray(np.sqrt(shares @ self.deviations**2 / (1 + 1e-9 - shares @ shares)))
+        squares = (self.measured - shares @ self.measured) ** 2
+        return np.asarray(np.sqrt(shares @ squares / (1 + 1e-9 - shares @ shares)))
 
     def _draws(self, values: Arrays) -> Draws:
         return free_variables(self._menu.bound, self._data, lambda f: values[f.name], NUMPY).drawn
@@ -131,11 +128,17 @@ class Cloud:
     def gains(self) -> Floats:
         """(measure, kind): the share of the posterior variance that one trial would remove.
 
-        That is the variance, over the outcomes, of the posterior mean after each.
+        That is the variance, over the outcomes, of the posterior mean after each. Noise in the
+        draws misleads a choice more than their age does, so the weights are softened, and what the
+        noise adds to a square is taken off.
         """
-        shares = self.shares
-        weights = np.vstack([shares, shares * (self.deviations / self.sd).T])
-        # A matrix product would start threads, which must not compete with the experiment.
-        chance, *links = np.einsum("md,do->mo", weights, self.chances)
-        by_outcome = np.square(links) / chance
+        shares = np.sqrt(self._weights) / np.sqrt(self._weights).sum()
+        deviations = self.measured - shares @ self.measured
+        weights = shares * (deviations / np.sqrt(shares @ deviations**2)).T
+        # Matrix products would start threads, which must not compete with the experiment.
+        chance = np.einsum("d,do->o", shares, self.chances)
+        gaps = self.chances - chance
+        links = np.einsum("md,do->mo", weights, gaps)
+        noise = np.einsum("md,do->mo", weights**2, np.square(gaps, out=gaps))
+        by_outcome = (links**2 - noise) / chance
         return np.stack([np.bincount(self._menu.kind_of_outcome, own) for own in by_outcome])

@@ -30,6 +30,7 @@ USUAL_TRIALS, FEWEST_TRIALS, MOST_TRIALS = 200, 40, 1000
 EASY, VARIED = 0.04, 0.06
 """The shares of displays that encourage the person, and that can show the model to be wrong."""
 _STEADINESS = 2.0  # The shape of the random emphasis on each measure, which varies the order.
+_TRIALS_IN_A_ROW = 5  # The running SDs are noisy, so a precision must hold for this long.
 _FROM_NORMS = ("C", "t0", "alpha")
 
 
@@ -92,7 +93,7 @@ class AdaptiveTest:
         start = {name: expected[name] for name in _FROM_NORMS if name in expected}
         self._cloud = Cloud(self._menu, start, np.random.default_rng([self.seed]))
         self._pending: Display | None = None
-        self._is_stopped = False
+        self._is_stopped, self._precise_for = False, 0
 
     @property
     def _answered(self) -> list[Answer]:
@@ -109,17 +110,9 @@ class AdaptiveTest:
         return dict(zip(self._menu.measure, self._cloud.sd.tolist(), strict=True))
 
     @property
-    def is_precise(self) -> bool:
-        """Whether a precision was asked for, and has been reached."""
-        now = self.precision
-        return bool(self._goals) and all(now[name] <= goal for name, goal in self._goals.items())
-
-    @property
     def done(self) -> bool:
-        is_enough = self.count >= self.most_trials or (
-            self.count >= FEWEST_TRIALS and self.is_precise
-        )
-        return self._is_stopped or is_enough
+        is_precise = self._precise_for >= _TRIALS_IN_A_ROW and self.count >= FEWEST_TRIALS
+        return self._is_stopped or is_precise or self.count >= self.most_trials
 
     def stop(self) -> None:
         """End the test early."""
@@ -164,6 +157,9 @@ class AdaptiveTest:
         if answer.response is not None:
             self._cloud.learn(self._unchecked_trials(), self._rng(1))
             vars(self).pop("fit", None)
+            now = self.precision
+            is_precise = self._goals and all(now[k] <= goal for k, goal in self._goals.items())
+            self._precise_for = self._precise_for + 1 if is_precise else 0
 
     def _shown(self) -> Display:
         if self._pending is None:
