@@ -70,7 +70,7 @@ class Screen:
         self.masks = [
             self.text(sign, place, 1.3 * LETTER, colour)
             for place in PLACES
-            for sign, colour in (("#", TARGET), ("@", DISTRACTOR), ("W", TARGET), ("X", DISTRACTOR))
+            for sign, colour in (("#", TARGET), ("@", DISTRACTOR), ("W", TARGET), ("&", DISTRACTOR))
         ]
 
     def text(self, text, place=(0, 0), height=0.06, colour="white"):
@@ -98,10 +98,13 @@ class Screen:
                 if display[part][place] != "0":
                     letter.text, letter.color = display[part][place], colour
                     shown.append(letter)
+        for stimulus in shown + self.masks:  # A first drawing is slow, so it is done unseen.
+            stimulus.draw()
+        self.window.clearBuffer()
         self.show([self.cross], round(FIXATION_MS * self.rate / 1000))
         onset = self.show([self.cross, *shown], display["frames"])
         offset = self.show([self.cross, *self.masks], round(MASK_MS * self.rate / 1000))
-        return 1000 * (offset - onset)
+        return round(1000 * (offset - onset), 2)
 
     def typed(self, alphabet):
         """The letters, or None after Escape."""
