@@ -76,7 +76,7 @@ def summarise_norms(table):
     )
     by, shares = ["kind", "parameter"], ["percentile", "outside", "middle_half", "held"]
     each = table.groupby([*by, "study"])[shares].mean().groupby(by)
-    found = each.mean().join(each.sem(), rsuffix="_se").assign(people=table.groupby(by).size())
+    found = each.mean().join(each.sem().add_suffix("_se")).assign(people=table.groupby(by).size())
     found["rmse"] = table.groupby(by)["error"].mean() ** 0.5
     found["p_uniform"] = table.groupby(by)["percentile"].agg(
         lambda values: stats.kstest(values / 100, "uniform").pvalue
@@ -149,7 +149,7 @@ def summarise_power(table):
 
 
 KINDS = {
-    "norms": (norms_study, summarise_norms, 15),
+    "norms": (norms_study, summarise_norms, 10),
     "correlations": (correlation_study, summarise_correlations, 40),
     "power": (power_study, summarise_power, 40),
 }

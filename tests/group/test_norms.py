@@ -157,6 +157,49 @@ def test_sessions_come_in_order_of_time():
     assert in_order_of_time(["post", "Pre"]) == ["Pre", "post"]
     assert in_order_of_time(["T10", "T2", "T1"]) == ["T1", "T2", "T10"]
     assert in_order_of_time([2.0, 1.0], first="2") == ["2", "1"]
+    for order in (
+        ["pre-op", "post-op", "follow-up"],
+        ["visit_pre", "visit_post"],
+        ["6 months", "12 months"],
+        ["1.5", "10"],
+        ["first", "second", "third"],
+        ["test", "retest"],
+        ["2025-12-01", "2026-01-15"],
+    ):
+        assert in_order_of_time(order[::-1]) == order
+    with pytest.raises(tva.InputError, match="year first"):
+        in_order_of_time(["01.12.2025", "15.01.2026"])
+
+
+def test_controls_of_one_session_do_not_take_practice_away(path, patient_fits):
+    usual, named = (
+        tva.change(patient_fits, "session", tva.load_norms(path), controls)
+        for controls in (None, {"session": "pre"})
+    )
+    pd.testing.assert_frame_equal(usual, named)
+    with pytest.raises(tva.InputError, match="typo"):
+        tva.change(patient_fits, "session", first="typo")
+
+
+def test_a_crossover_has_changes():
+    people = tva.draw_population(4, seed=1).assign(order=["ab", "ba"] * 2)
+    both = (people.assign(session=str(i), drug=people["order"].str[i]) for i in (0, 1))
+    trials = tva.simulate(tva.paradigm("combitva", 24), pd.concat(both), seed=1)
+    model = PAPER.replace(formulas="C ~ factor(session) + drug + (1 + drug | subject)")
+    table = tva.change(made_up_fit(trials, model, C=50, C_effect=[0, math.log(2)]), "drug")
+    np.testing.assert_allclose(table["after"] / table["before"], [2] * 4)
+
+
+def test_small_groups_are_not_given_away_and_each_group_has_its_own_ages(patient_fits, tmp_path):
+    people = tva.draw_population(6, seed=1).assign(age=[20, 25, 60, 65, 70, 75])
+    people["group"] = np.where(people["age"] > 50, "old", "young")
+    fit = made_up_fit(tva.simulate("combitva", people, seed=1), PAPER.replace(formulas="C ~ group"))
+    with pytest.raises(tva.InputError, match="fewer than 3 people"):
+        tva.save_norms(fit, tmp_path / "norms.nc")
+    own = patient_fits[0].copy(deep=True)
+    own["trials"]["age"].values[:] = 22
+    own["trials"]["group"] = "trial", np.full(own["trials"].sizes["trial"], "old")
+    assert "60 to 75" in row_of(tva.place_patient(fit, own))["outside_norms"]
 
 
 def test_the_command_writes_a_page_for_each_patient(path, patient_trials, tmp_path, capsys):
@@ -167,7 +210,7 @@ def test_the_command_writes_a_page_for_each_patient(path, patient_trials, tmp_pa
     assert main(words) == 0
     said = capsys.readouterr().out
     assert "P1's C (session = post) is below the range" in said
-    assert "<young> is outside the norms: age is 25" in said
+    assert "may not apply to <young>: age is 25" in said
     assert "beyond ordinary retest variation" in said
 
     placed = pd.read_csv(tmp_path / "out" / "patients.csv").groupby("subject")["percentile"]
@@ -175,6 +218,7 @@ def test_the_command_writes_a_page_for_each_patient(path, patient_trials, tmp_pa
     assert set(pd.read_csv(tmp_path / "out" / "changes.csv")["subject"]) == {"P1"}
     pages = {p.name: p.read_text("utf-8") for p in (tmp_path / "out" / "patients").glob("*.html")}
     assert len(pages) == 2
+    assert "2 separate fits for 1 participant," in pages["P1~1.html"]
     assert "young" not in pages["P1~1.html"]
     assert not any("1950-03" in page or "<young>" in page for page in pages.values())
     assert (tmp_path / "out/patients/figures/P1~1-profile.pdf").read_bytes().startswith(b"%PDF")

@@ -45,7 +45,7 @@ def _questions(args: argparse.Namespace, trials: xr.Dataset, model: Model) -> Qu
     from tva_bayes.analysis.clinic.norms_file import load_norms
     from tva_bayes.model.specification import Model
 
-    if args.norms and model != Model():
+    if args.norms and model.replace(reference={}) != Model():
         raise InputError(
             "People are fitted as the norms were, so leave out --method and the model's options."
         )
@@ -53,7 +53,7 @@ def _questions(args: argparse.Namespace, trials: xr.Dataset, model: Model) -> Qu
     if norms and not norms.converged:
         raise InputError(f"The fit in {args.norms} did not converge, so it cannot serve as norms.")
     controls = options.controls_from_options(args)
-    return questions(trials, norms, controls, shrink=args.shrink, sessions=args.change)
+    return questions(trials, model, norms, controls, shrink=args.shrink, sessions=args.change)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -103,7 +103,7 @@ def fit_and_report(
         return _summarise(fits, cases, folder)
 
     settings = {"trials": trials, "--by": by, "model": model, "sampler": sampler}
-    settings |= {"seed": args.seed, "--keep": args.keep, "--change": asked.sessions}
+    settings |= {"seed": args.seed, "--keep": args.keep, "--change": [asked.sessions, asked.first]}
     settings["--norms"] = asked.norms and [asked.norms.fingerprint, args.controls, args.shrink]
     writes = ["estimates.csv", "report.html", *(f"fits/{file_stem(key)}.nc" for key, _ in parts)]
     if asked.sessions:

@@ -1,5 +1,6 @@
 """Formulas that users need not write: for change between sessions, and for correlations."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
@@ -16,7 +17,9 @@ from tva_bayes.model.specification import Model
 from tva_bayes.model.structure import Structure
 
 _CORRELATED = "all"
-_FIRST_OCCASIONS = ("pre", "pretest", "before", "baseline", "test", "first", "one")
+_MIDDLE = "second|^two$|during|^mid"
+_STAGES = ("(?<![a-z])pre|before|^base|^test$|first|^one$", _MIDDLE, "post|after", "follow")
+_UNCLEAR_DATE = re.compile(r"\d\d?[-./]\d\d?[-./]\d{2,4}")
 
 
 def measured_parameters(structure: Structure) -> list[str]:
@@ -35,11 +38,17 @@ def in_order_of_time(levels: Iterable[object], first: str | None = None) -> list
     names = list(labels(pd.Series(list(levels))).unique())
     if first is not None and first not in names:
         raise unknown("session", first, names)
+    for name in filter(_UNCLEAR_DATE.fullmatch, names if len(names) > 1 else ()):
+        raise InputError(
+            f"The order of sessions such as {name} is not clear. Number them, or write each date "
+            "with its year first, as in 2026-03-01."
+        )
 
-    def place(name: str) -> tuple[bool, bool, str]:
-        stem = name.rstrip("0123456789")
-        is_later = name.lower() not in _FIRST_OCCASIONS
-        return name != first, is_later, stem + name[len(stem) :].zfill(20)
+    def place(name: str) -> tuple[bool, int, list[float | str]]:
+        stages = (i for i, stage in enumerate(_STAGES) if re.search(stage, name, re.IGNORECASE))
+        parts = re.split(r"(\d+(?:\.\d+)?)", name.lower())
+        by_number = [float(part) if i % 2 else part for i, part in enumerate(parts)]
+        return name != first, next(stages, _STAGES.index(_MIDDLE)), by_number
 
     return sorted(names, key=place)
 
@@ -86,6 +95,12 @@ def extended(
             formula = _correlated(formula)
         formulas[name] = formula
     return model.replace(formulas=_written(formulas))
+
+
+def has_change(structure: Structure, column: str) -> bool:
+    """Whether each person has a change of their own in every measured parameter."""
+    predictors = (structure.predictors[name] for name in measured_parameters(structure))
+    return all(any(column in coding.terms.factors for coding in p.random) for p in predictors)
 
 
 def _measure(trials: xr.Dataset, name: str) -> str:

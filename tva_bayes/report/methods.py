@@ -34,7 +34,8 @@ class Procedure(NamedTuple):
 def procedure(fit: xr.DataTree) -> Procedure:
     view = FitView(fit)
     description = describe_model(view.bound, priors=view.method != "ml")
-    return Procedure(description, dict(fit.attrs), view.bound.subjects, view.trials.sizes["trial"])
+    subjects = pd.unique(view.trials["subject"].values).tolist()
+    return Procedure(description, dict(fit.attrs), subjects, view.trials.sizes["trial"])
 
 
 def joined(parts: Iterable[object]) -> str:

@@ -161,10 +161,11 @@ def power_report(table: pd.DataFrame, planned: PlannedStudy) -> Page:
     )
     page.bullets(assumptions)
     page.figure(plot_power(table), "The dashed line is at 80%.", name="power")
+    priors = "; ".join(f"{name}, {planned.structure.effect_prior(name)}" for name in planned.tested)
     methods = [
         software(),
-        *model_sentences(describe_model(planned.structure)),
-        f"The planned study has {study}.",
+        *model_sentences(describe_model(planned.without_effects)),
+        f"The planned study has {study}. It tests the effect under these priors: {priors}.",
         *assumptions,
         "Each person's measurement error was taken from the Fisher information of simulated "
         f"trials. For each sample size, {SIMULATED_STUDIES:,} studies were simulated with those "

@@ -1,5 +1,6 @@
 """What is asked of people who are fitted one by one: their place in norms, and their change."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,13 +11,12 @@ from tva_bayes.analysis.clinic.change import change, has_retest
 from tva_bayes.analysis.clinic.norms import Norms
 from tva_bayes.analysis.clinic.patients import Plan, checked_plan
 from tva_bayes.analysis.clinic.standing import place_patient
-from tva_bayes.analysis.effects.group_tables import changing_factor
 from tva_bayes.common.advice import option
 from tva_bayes.common.errors import InputError
 from tva_bayes.data import covariate_frame
 from tva_bayes.data.names import match_column
 from tva_bayes.inference.many_subjects import Fits
-from tva_bayes.model.extending import session_column
+from tva_bayes.model.extending import has_change, in_order_of_time, reference_of, session_column
 from tva_bayes.model.specification import Model
 
 
@@ -26,6 +26,7 @@ class Questions(NamedTuple):
     shrink: bool
     sessions: str | None
     """The column whose levels are compared."""
+    first: str | None
 
     def plan(self, trials: xr.Dataset, model: Model, by: Sequence[str]) -> Plan:
         """How to fit everyone. With norms, their model takes the place of `model`."""
@@ -44,7 +45,12 @@ class Questions(NamedTuple):
         fitted = pd.DataFrame(result.key for result in fits.results if not result.error)
         if self.sessions and len(fitted) and _is_repeated(fitted, self.sessions):
             retested = norms if norms and has_retest(norms, self.sessions) else None
-            changes = change(fits, self.sessions, retested, self.controls, seed=seed)
+            try:
+                changes = change(
+                    fits, self.sessions, retested, self.controls, first=self.first, seed=seed
+                )
+            except InputError as error:
+                warnings.warn(f"There is no table of changes. {error}", stacklevel=2)
         return Cases(self, patients, changes)
 
 
@@ -61,6 +67,7 @@ def _is_repeated(frame: pd.DataFrame, name: str) -> bool:
 
 def questions(
     trials: xr.Dataset,
+    model: Model,
     norms: Norms | None,
     controls: Mapping[str, Any],
     *,
@@ -70,8 +77,12 @@ def questions(
     """If the norms have a retest, and so has anyone here, their change is asked about too."""
     if norms is None and (controls or shrink):
         raise InputError(f"{option('controls' if controls else 'shrink')} needs {option('norms')}.")
-    retest = changing_factor(norms.bound) if norms else None
-    if sessions is None and retest and _is_repeated(covariate_frame(trials), retest):
-        sessions = retest
-    chosen = norms.controls(controls) if norms else {}
-    return Questions(norms, chosen, shrink, sessions and session_column(trials, sessions))
+    for name in norms.bound.factors if norms and sessions is None else ():
+        if norms and has_change(norms.bound, name) and _is_repeated(covariate_frame(trials), name):
+            sessions = name
+    first = None
+    if sessions:
+        sessions = session_column(trials, sessions)
+        first = reference_of(model, sessions)
+        in_order_of_time(trials[sessions].values, first)
+    return Questions(norms, norms.controls(controls) if norms else {}, shrink, sessions, first)

@@ -60,19 +60,24 @@ def change(
     2.5 to 97.5. `first` names the first session, where the order of the names does not.
     """
     check_seed(seed)
+    named = first = None if first is None else label(first)
     population = None if norms is None else Norms.of(norms)
     if population:
         refuse_norms_without_retest(population, by)
         first = first or reference_of(population.bound.model, by)
     chosen = population.controls(controls) if population else {}
+    chosen = {name: level for name, level in chosen.items() if not match_column(by, [name])}
     draws = population.drawn.count if population else MOST_DRAWS
     table: list[dict[str, Any]] = []
+    sessions: dict[str, None] = {}
     for occasions in _people(as_fits(fits), by, draws, np.random.default_rng(seed)):
+        sessions |= dict.fromkeys(own.session for own in occasions)
         start = first or reference_of(occasions[0].patient.bound.model, by)
         for before, after in _pairs(occasions, start):
             table += _rows(before, after, by, population, chosen)
+    in_order_of_time(sessions, named)  # It refuses a first session that nobody has.
     if not table:
-        raise InputError(f"No subject has fits of more than one {by}.")
+        raise InputError(f"No subject has more than one {by} under like conditions.")
     # Conditions that differ in nothing that matters to a quantity are one.
     alike = ["subject", "parameter", "within", "second"]
     return pd.DataFrame(table).drop_duplicates(alike, ignore_index=True)
@@ -128,10 +133,14 @@ def _occasions(view: FitView, patient: Patient, by: str) -> Iterator[_Occasion]:
 def _pairs(
     occasions: Sequence[_Occasion], first: str | None
 ) -> Iterator[tuple[_Occasion, _Occasion]]:
+    """A column that goes with the session, as in a crossover, need not be the same in both."""
     sessions = [occasion.session for occasion in occasions]
     order = in_order_of_time(sessions, first if first in sessions else None)
+    levels = pd.DataFrame(own.condition for own in occasions).groupby(np.array(sessions)).nunique()
+    crossed = levels.columns[levels.max() > 1]
     for later, before, after in itertools.product(order[1:], occasions, occasions):
-        if (before.session, after.session, before.condition) == (order[0], later, after.condition):
+        is_alike = all(before.condition.get(name) == after.condition.get(name) for name in crossed)
+        if is_alike and (before.session, after.session) == (order[0], later):
             yield before, after
 
 
@@ -146,7 +155,8 @@ def _rows(
     compared = _against_norms(before, after, by, norms, controls) if norms else {}
     for name, (earlier, later) in values.items():
         used = {*before.patient.key, *before.patient.bound.factors_of(name)} - {"subject"}
-        within = {column: level for column, level in before.condition.items() if column in used}
+        shared = before.condition.items() & after.condition.items()
+        within = {k: v for k, v in before.condition.items() if k in used and (k, v) in shared}
         row: dict[str, Any] = {"subject": before.condition["subject"], "parameter": name}
         row |= {"within": describe(within), "first": before.session, "second": after.session}
         row |= {"before": earlier.mean(), "after": later.mean()}

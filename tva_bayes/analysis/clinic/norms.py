@@ -128,7 +128,11 @@ class Norms:
     def outside(self, known: Mapping[str, Any], controls: Mapping[str, Any]) -> Outside:
         """For someone of whom these values are known."""
         reasons, is_too_far = [], False
-        for name, (low, high) in self.sample(controls).ranges.items():
+        own_group = {name: known[name] for name in self.between if name in known}
+        ranges = self.sample(own_group | dict(controls)).ranges
+        if match_column("age", known) and not match_column("age", ranges):
+            reasons.append("the controls' ages are not known")
+        for name, (low, high) in ranges.items():
             column = match_column(name, known)
             value = pd.to_numeric(label(known[column]), errors="coerce") if column else low
             if (beyond := max(low - value, value - high)) > 1e-9 * max(abs(low), abs(high)):

@@ -24,12 +24,14 @@ from tva_bayes.data import exposure_levels, make_trials
 from tva_bayes.families.maths import NUMPY
 from tva_bayes.inference.saved.storage import netcdf_bytes, read_netcdf
 from tva_bayes.model.bound import BoundModel, bind
+from tva_bayes.model.conditions import Conditions
 from tva_bayes.model.specification import Model
 from tva_bayes.model.structure import Structure
 from tva_bayes.model.variables import draws_of, variables_of
 from tva_bayes.race.rows import distinct_rows
 
 NORMS_FORMAT = 1
+FEWEST_IN_A_GROUP = 3
 _MOST_NUMBERS = 300_000  # Among the draws, at four bytes each.
 _MOST_DISPLAYS = 5000
 _ROWS_FOR_FORMULAS = 1000
@@ -41,6 +43,10 @@ def obstacle_to_norms(bound: BoundModel) -> str:
     used = (c for p in bound.predictors.values() for t in p.terms for c in t.columns.values())
     if naming := sorted({"subject", "file"} & set(used)):
         return f"a formula has an effect of {naming[0]}, which would name people"
+    groups = [name for name in Conditions(bound).between_subjects() if name in bound.factors]
+    sizes = bound.frame.groupby(groups)["subject"].nunique() if groups else [len(bound.subjects)]
+    if min(sizes) < FEWEST_IN_A_GROUP:
+        return f"a group has fewer than {FEWEST_IN_A_GROUP} people, whom they would give away"
     return ""
 
 

@@ -67,7 +67,7 @@ def plan_for(norms: Norms, trials: xr.Dataset, by: Sequence[str] = ()) -> Plan:
     model = bound.model.replace(
         formulas=formulas, reference={}, method="nuts", alphabet=alphabet or None
     )
-    ranged = (match_column(name, frame.columns) for name in norms.samples[""].ranges)
+    ranged = (match_column(name, frame.columns) for name in (*norms.samples[""].ranges, "age"))
     return Plan(model, by, list(dict.fromkeys([*names.values(), *filter(None, ranged)])))
 
 

@@ -81,7 +81,8 @@ def place_outsider(
     view, rng = sampled_view(fit), np.random.default_rng(seed)
     rows = patient_rows(norms, view.bound, controls)
     patient = Patient.alone(view, norms.drawn.count, rng)
-    if shrink:
+    outside = (patient.outside(norms, record(rows, i), controls) for i in range(len(rows)))
+    if shrink and not any(own.is_too_far for own in outside):
         patient = shrunk(norms, patient, rows, rng)
     return _table(norms, patient, rows, controls)
 

@@ -1,6 +1,8 @@
 """All that the report on a group fit shows, apart from its figures."""
 
+import contextlib
 import math
+import warnings
 from typing import NamedTuple, Self
 
 import pandas as pd
@@ -34,11 +36,13 @@ class Results(NamedTuple):
     @classmethod
     def of(cls, view: FitView, sessions: str | None = None) -> Self:
         fit, sessions = view.tree, sessions or changing_factor(view.bound)
-        try:
+        correlated = changes = None
+        with contextlib.suppress(InputError):
             correlated = correlations(fit)
-        except InputError:
-            correlated = None
-        changes = change(fit, sessions) if sessions else None
+        try:
+            changes = change(fit, sessions) if sessions else None
+        except InputError as error:
+            warnings.warn(f"There is no table of each person's change. {error}", stacklevel=2)
         return cls(
             view.table(), population(fit), contrasts(fit), new_subject(fit), changes, correlated
         )

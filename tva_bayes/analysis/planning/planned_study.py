@@ -58,7 +58,7 @@ class PlannedStudy:
             )
         self.population, self.study, self.change_sd = population, study, change_sd
         self._trials = trials = resized(design, _TRIALS)
-        self.structure = once = population.structure(trials, [])
+        self.structure = self.without_effects = once = population.structure(trials, [])
         refuse_other_exposures(as_report(once.task), once.arrange(trials).shown)
         spreads = {name: population.spreads[name].mean().reshape(1, 1) for name in once.pooled}
         drawn = dataclasses.replace(population.typical(once), spreads=spreads)

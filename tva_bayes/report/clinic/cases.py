@@ -24,6 +24,8 @@ from tva_bayes.report.glossary import clinical_rows, label, meaning
 from tva_bayes.report.methods import add_methods, fitting_sentences
 from tva_bayes.report.page import Page
 
+_SHRUNK = "The placed estimates are pulled toward the norms. Changes and scores are not."
+
 
 def page_of(subject: str) -> str:
     return f"patients/{safe_file_name(subject)}.html"
@@ -36,6 +38,7 @@ def add_cases(page: Page, cases: Cases) -> None:
         page.text(
             f"The norms are from {norms.in_words(cases.asked.controls)}.",
             "Each person has a page to print, in the folder patients.",
+            _SHRUNK if cases.asked.shrink else "",
         )
         add_patients(page, patients)
     if cases.changes is not None:
@@ -88,6 +91,8 @@ def _patient_page(name: str, results: list[SubjectResult], cases: Cases) -> Page
             page.warning(f"There is no fit for {describe_key(result.key)}.", [result.error])
         elif result.trials is not None and (doubts := check_trials(result.trials).problems):
             page.caution("Some things in the trials deserve a look", doubts)
+    if cases.asked.shrink:
+        page.text(_SHRUNK)
     add_patients(page, patient)
     page.bullets(f"{label(q)}: {meaning(q)}." for q in clinical_rows(patient)["parameter"].unique())
     if changes is not None and len(changes):

@@ -92,7 +92,7 @@ def _draw_change(axes: Axes, rows: pd.DataFrame) -> None:
     ):
         axes.plot(x[:, chosen], y[:, chosen], "o-", color=colour, linewidth=1, markersize=3)
     if rows["subject"].nunique() == 1:  # Otherwise the least change would fill the panel.
-        ends = (rows["before"] + rows[f"change_{end}"] for end in ("lower", "upper"))
-        axes.vlines(x[1], *ends, style.FAINT, linewidth=5, alpha=0.5, zorder=0)
+        low, high = (rows["before"] + rows[f"change_{end}"] for end in ("lower", "upper"))
+        axes.vlines(x[1], low, high, style.FAINT, linewidth=5, alpha=0.5, zorder=0)
     axes.set_xticks(range(len(sessions)), [style.plain(name) for name in sessions])
     axes.set_xlim(-0.3, len(sessions) - 0.7)

@@ -47,7 +47,7 @@ def change_table(changes: pd.DataFrame) -> pd.DataFrame:
     columns["change"] = marked_intervals(changes, "change")
     if "percentile" in changes:
         places = map(decimals_for, changes["change_upper"] - changes["change_lower"])
-        columns["practice"] = list(map(number, changes["controls"], places, strict=True))
+        columns["controls"] = list(map(number, changes["controls"], places, strict=True))
         columns["percentile"] = [number(value, 1) for value in changes["percentile"]]
         columns["beyond retest"] = changes["exceeds_retest"].astype("boolean")
     return pd.DataFrame(columns)
@@ -81,7 +81,7 @@ def add_changes(page: Page, changes: pd.DataFrame) -> None:
     caption = "Brackets hold 95% intervals."
     if has_norms:
         caption += (
-            " Practice is the change that a control who began there would show. The percentile is"
+            " Under controls is what practice would give someone who began there. The percentile is"
             " the share of controls who rise less or fall more. Of those who change as controls do,"
             " 5% are beyond retest, for each quantity."
         )

@@ -39,7 +39,7 @@ def patient_sentences(patients: pd.DataFrame) -> Iterator[str]:
         placed = rows.dropna(subset="percentile")
         for reason in filter(None, rows["outside_norms"].unique()):
             so = "Read the percentiles with care" if len(placed) else "No percentile is given"
-            yield f"{subject} is outside the norms: {reason}. {so}."
+            yield f"The norms may not apply to {subject}: {reason}. {so}."
         unusual = [row for _, row in placed.iterrows() if verdict(row)]
         for row in unusual:
             yield (
@@ -91,6 +91,6 @@ def _beside(row: pd.Series) -> str:
     how = "beyond" if row["exceeds_retest"] else "within"
     practice = with_unit(number(row["controls"]), row["parameter"])
     return (
-        f" Practice alone gives {practice}, and the gap is {how} ordinary retest variation "
+        f" Controls change by {practice}, and the gap is {how} ordinary retest variation "
         f"(percentile {number(row['percentile'], 1)})."
     )
