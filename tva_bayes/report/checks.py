@@ -40,7 +40,9 @@ def _panels(
 ) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
     groups = list(_groups(table, names))
     count = min(len(groups), _MOST_PANELS)
-    figure, axes = style.new_figure(count, width=min(style.WIDTH, 6 * count))
+    figure, axes = style.new_figure(
+        count, columns=2 if count == 4 else 3, width=min(style.WIDTH, 6 * count)
+    )
     for panel, (title, _) in zip(axes, groups, strict=False):
         style.set_title(panel, title)
     if len(groups) > count:

@@ -10,6 +10,7 @@ import xarray as xr
 from tva_bayes.data import check_trials
 from tva_bayes.data.telling import anonymous_notes
 from tva_bayes.families.parameter import Parameter
+from tva_bayes.model.priors import CORRELATION_ETA
 from tva_bayes.model.structure import Structure
 from tva_bayes.report.formats import interval
 from tva_bayes.report.glossary import label
@@ -95,6 +96,13 @@ def _prior_rows(structure: Structure) -> Iterable[tuple[str, str, str, str]]:
             yield row(f"effects on {name}", Parameter(name, structure.effect_prior(name)))
         if structure.predictors[name].varying:
             yield row(f"SD of {name} between subjects", structure.spread_of(name))
+    if structure.correlated_blocks:
+        yield (
+            "correlations between subjects' deviations",
+            f"LKJ({CORRELATION_ETA:g})",
+            "−1 to 1",
+            "",
+        )
 
 
 def add_description(page: Page, description: ModelDescription) -> None:

@@ -94,7 +94,7 @@ class PlannedStudy:
         people = self.population.people(self._trials, 4000, np.random.default_rng(0))
         ranges = []
         for name in people.columns:
-            if Column.of(name).about.is_main:
+            if Column.of(name).about.is_marked:
                 low, middle, high = np.quantile(people[name], [0.16, 0.5, 0.84])
                 unit = f" {Column.of(name).about.unit}".rstrip()
                 ranges.append(f"{name} {middle:.3g}{unit} ({low:.3g} to {high:.3g})")

@@ -65,6 +65,7 @@ def plot_change(changes: pd.DataFrame) -> Figure:
     For one person, a bar shows that interval.
     """
     changes = clinical_rows(changes[changes["converged"]]).fillna({"within": ""})
+    changes = changes.iloc[pd.factorize(changes["parameter"])[0].argsort(kind="stable")]
     panels = list(changes.groupby(["parameter", "within"], sort=False))[:_MOST_PANELS]
     if not panels:
         raise InputError("No fits converged, so there is no change to plot.")

@@ -88,7 +88,7 @@ def add_changes(page: Page, changes: pd.DataFrame) -> None:
     if len(changes) > _MOST_ROWS:
         caption += " The rest are in changes.csv."
     shown = changes.head(_MOST_ROWS)
-    with page.details("Each change", opened=is_few):
+    with page.details("Each change", opened=len(changes) <= 20):
         page.table(change_table(shown), caption, flagged=~shown["converged"])
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from tva_bayes.analysis.clinic.change import ORDINARY
+from tva_bayes.data.values import listing
 from tva_bayes.inference.marks import MEANINGS
 from tva_bayes.report.formats import interval, number, with_unit
 from tva_bayes.report.glossary import clinical_rows
@@ -71,6 +72,7 @@ def exceeds(changes: pd.DataFrame) -> pd.Series[bool]:
 
 
 def change_sentences(changes: pd.DataFrame) -> Iterator[str]:
+    steady = []
     for subject, rows in clinical_rows(changes).groupby("subject", sort=False):
         if not rows["converged"].all():
             yield f"NOT CONVERGED: do not use the change of {subject}."
@@ -82,7 +84,9 @@ def change_sentences(changes: pd.DataFrame) -> Iterator[str]:
                 f"{with_unit(_interval(row, 'change'), row['parameter'])}{mark}.{_beside(row)}"
             )
         if not (is_clear(rows) | exceeds(rows)).any():
-            yield f"No estimate of {subject} changed clearly."
+            steady.append(str(subject))
+    if steady:
+        yield f"No estimate changed clearly for {listing(steady, 12)}."
 
 
 def _beside(row: pd.Series) -> str:

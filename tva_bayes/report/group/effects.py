@@ -6,7 +6,7 @@ import pandas as pd
 
 from tva_bayes.analysis.effects.group_tables import Results
 from tva_bayes.report.formats import intervals, marked_intervals
-from tva_bayes.report.glossary import label, main_rows
+from tva_bayes.report.glossary import clinical_rows, label, main_rows
 from tva_bayes.report.group.conclusion import bayes_factor, estimated_rows, probability
 from tva_bayes.report.group.figures import plot_forest, row_name
 from tva_bayes.report.methods import joined, side_by_side
@@ -93,12 +93,16 @@ def correlation_table(correlations: pd.DataFrame) -> pd.DataFrame:
 def tables_for_paper(results: Results) -> dict[str, pd.DataFrame]:
     """A column a quantity, and a row for each condition and each overall effect."""
     rows = estimated_rows(results.contrasts)
+    is_tested = rows.groupby("parameter")["kind"].transform("nunique") > 1
+    rows = rows[is_tested | rows.index.isin(clinical_rows(rows).index)]
+    titles = ["", *rows["parameter"].map(label).unique()]
     is_value, depth = rows["kind"] == "mean", rows["within"].str.count(" = ")
     deepest = depth.where(is_value, 0).groupby(rows["parameter"]).transform("max")
     rows = pd.concat([rows[is_value & (depth == deepest)], rows[~is_value & (depth == 0)]])
     names = (row_name(row) for _, row in rows.iterrows())
     table = side_by_side(names, rows["parameter"].map(label), marked_intervals(rows))
-    caption = f"Population estimates, with 95% intervals. {_statistics(results.contrasts)}"
+    table = table.reindex(columns=titles)
+    caption = f"Population estimates, with 95% intervals. {_statistics(rows)}"
     if results.correlations is None:
         return {caption: table}
     return {caption: table, CORRELATIONS: correlation_table(results.correlations)}
