@@ -73,23 +73,32 @@ def squared_errors(rows: pd.DataFrame) -> pd.DataFrame:
     return errors[list(NAMES)] ** 2
 
 
+def ratio(rows: pd.DataFrame, others: pd.DataFrame) -> dict[str, float]:
+    """Of the geometric mean RMSEs, for the people who are in both, with a bootstrap over them."""
+    ours, theirs = squared_errors(rows).align(squared_errors(others), "inner")
+    again = np.random.default_rng(0).integers(len(ours), size=(4000, len(ours)))
+    means = [
+        each.to_numpy()[np.vstack([range(len(ours)), again])].mean(axis=1)
+        for each in (ours, theirs)
+    ]
+    ratios = np.exp(np.log(means[0] / means[1]).mean(axis=1) / 2)
+    lower, upper = np.quantile(ratios[1:], [0.025, 0.975])
+    return {"people": len(ours), "ratio": ratios[0], "lower": lower, "upper": upper}
+
+
 def summarise(table: pd.DataFrame) -> pd.DataFrame:
-    """`ratio` is of the geometric mean RMSE to CombiTVA's, with a bootstrap over the people."""
-    found, rng = [], np.random.default_rng(0)
-    usual = table.query("arm == 'CombiTVA' and trials == @COMBITVA[-1]")
+    """Arms with norms are set against the plain adaptive test, and the rest against CombiTVA."""
+    found = []
     for key, rows in table.groupby(GROUPING, sort=False):
-        alike = usual[(usual["population"] == key[0]) & (usual["fault"] == key[1])]
-        ours, theirs = squared_errors(rows).align(squared_errors(alike), "inner")
-        samples = np.vstack([range(len(ours)), rng.integers(len(ours), size=(4000, len(ours)))])
-        means = [each.to_numpy()[samples].mean(axis=1) for each in (ours, theirs)]
-        ratios = np.exp(np.log(means[0] / means[1]).mean(axis=1) / 2)
-        lower, upper = np.quantile(ratios[1:], [0.025, 0.975])
+        name, fault, arm, count = key
+        rival = ("adaptive", count) if "norms" in arm else ("CombiTVA", COMBITVA[-1])
+        alike = table[(table[GROUPING] == [name, fault, *rival]).all(axis=1)]
         by_parameter = rows[rows["converged"]].groupby("parameter", sort=False)
         found.append(
             dict(zip(GROUPING, key, strict=True))
-            | {"people": len(ours), "used": rows["used"].mean()}
-            | {"ratio": ratios[0], "lower": lower, "upper": upper}
-            | dict(np.sqrt(ours.mean()))
+            | {"used": rows["used"].mean()}
+            | ratio(rows, alike)
+            | dict(np.sqrt(squared_errors(rows).mean()))
             | dict(by_parameter["held"].mean().add_prefix("held_"))
             | {"bias_C": by_parameter["error"].mean()["C"]}
         )

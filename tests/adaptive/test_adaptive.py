@@ -46,8 +46,22 @@ def test_displays_are_varied_whole_frames_that_read_back(finished, tmp_path):
     tva.write_csv(finished.trials, tmp_path / "trials.csv")
     again = tva.read_trials(tmp_path / "trials.csv").drop_vars(["file", "line"])
     assert again.equals(finished.trials.drop_vars(["file", "line"]))
+    again = tva.read_trials(tmp_path / "trials.csv")
+    assert not tva.check_trials(again).problems
+    again["exposure"][5] += 100
+    assert "far from the planned one on 1 trial" in tva.check_trials(again).problems[0]
     with pytest.raises(tva.InputError, match="over"):
         finished.next()
+
+
+def test_reports_that_spell_words_read_back(tmp_path):
+    words = ["LEFT", "NONE", "BLANK", "NA", "SPACE", "ENTER", "HOME", "NA", "NA"]
+    test = tva.AdaptiveTest(10, seed=5)
+    for word in words:
+        test.next()
+        test.update(" ".join(word))
+    tva.write_csv(test.trials, tmp_path / "trials.csv")
+    assert list(tva.read_trials(tmp_path / "trials.csv")["response"].values) == words
 
 
 def test_nothing_is_compiled_after_the_start(monkeypatch):

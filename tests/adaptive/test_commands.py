@@ -63,10 +63,9 @@ def test_a_killed_test_goes_on_and_ends_with_a_report(talk, tmp_path):
     assert "chosen from the earlier responses" in (tmp_path / "report.html").read_text("utf-8")
 
     before = (tmp_path / "trials.csv").read_bytes()
-    assert [reply["type"] for reply in talk(tmp_path, [line(response="A")])[1]] == [
-        "done",
-        "results",
-    ]
+    assert [reply["type"] for reply in talk(tmp_path, [line(response="A")])[1]] == ["failed"]
+    (tmp_path / "report.html").unlink()
+    assert [reply["type"] for reply in talk(tmp_path, [])[1]] == ["done", "results"]
     assert (tmp_path / "trials.csv").read_bytes() == before
 
 

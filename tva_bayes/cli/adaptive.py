@@ -70,6 +70,8 @@ def _administer(args: argparse.Namespace, folder: Path, replies: TextIO) -> Adap
         raise InputError(
             f"{folder} holds another test (changed: {', '.join(changed)}). Choose another --out."
         )
+    elif saved.is_over and (folder / "report.html").exists():
+        raise InputError(f"{folder} holds a finished test. Each test needs a folder of its own.")
     warn("Getting ready. The first time takes up to a minute.")
     test = AdaptiveTest(
         **arguments, model=model, norms=norms, seed=saved.seed if saved else args.seed
@@ -77,7 +79,7 @@ def _administer(args: argparse.Namespace, folder: Path, replies: TextIO) -> Adap
     for answer in saved.answers if saved else ():
         test.record(answer)
     if saved and saved.is_over:
-        warn(f"{folder} holds a finished test. Each test needs an --out of its own.")
+        warn(f"The test in {folder} is over, and only its report is still to be made.")
         test.stop()
 
     def save(answers: list[Answer]) -> None:
@@ -89,12 +91,14 @@ def _administer(args: argparse.Namespace, folder: Path, replies: TextIO) -> Adap
         is_written = saved and saved.is_over and (folder / TRIALS).exists()
         if test.count and not is_written:
             write_csv(test.trials, folder / TRIALS, overwrite=True)
-    if test.done and test.count:
+    if test.done:
         SavedTest(settings, test.seed, test.answers, is_over=True).write(path)
     return test
 
 
 def _run(args: argparse.Namespace, replies: TextIO) -> int:
+    from tva_bayes.data.names import PLANNED_EXPOSURE
+
     folder = Path(args.out)
     with reserved(folder):
         test = _administer(args, folder, replies)
@@ -107,7 +111,7 @@ def _run(args: argparse.Namespace, replies: TextIO) -> int:
     trials, parser = test.trials, argparse.ArgumentParser()
     fit.add_arguments(parser)
     usual = parser.parse_args([str(folder.absolute() / TRIALS), f"--out={folder}"])
-    usual.command = "adaptive"
+    usual.command, usual.keep = "adaptive", [PLANNED_EXPOSURE]
     status = fit.fit_and_report(usual, trials, test.model, test.methods())
     send(replies, "results", converged=status == Status.OK, report=str(folder / "report.html"))
     return status

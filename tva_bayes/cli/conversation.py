@@ -52,6 +52,8 @@ def _act(test: AdaptiveTest, message: dict[str, Any], save: Callable[[list[Answe
     if message.get("trial", waiting) != waiting:
         raise InputError(f"Trial {waiting} is waiting for its response, not {message['trial']!r}.")
     match message.get("command"):
+        case "stop" if not test.count:
+            raise InputError("No trial has been answered yet. To give up, close the input.")
         case "stop":
             test.stop()
         case "skip":

@@ -22,9 +22,10 @@ from tva_bayes.data.files.companion import companion_path, companion_text
 from tva_bayes.data.files.layout import DAT_HEADER
 from tva_bayes.data.keeping import for_saving
 from tva_bayes.data.names import PER_TRIAL
+from tva_bayes.data.parsing.responses import as_letters
 from tva_bayes.data.summaries import display_types, exposure_levels
 from tva_bayes.data.symbols import invented_letters, invented_response, joined
-from tva_bayes.data.values import labels
+from tva_bayes.data.values import labels, map_distinct
 
 
 def _as_table(trials: xr.Dataset) -> pd.DataFrame:
@@ -52,7 +53,9 @@ def write_csv(trials: xr.Dataset, path: str | PathLike[str], *, overwrite: bool 
     """Write one table of all trials. It reads back equal, apart from `file` and `line`."""
     if not overwrite:
         refuse_existing(path)
-    write_table(_as_table(trials), path)
+    table = _as_table(trials)
+    table["response"] = map_distinct(table["response"], as_letters)
+    write_table(table, path)
 
 
 def dat_paths(trials: xr.Dataset, folder: str | PathLike[str]) -> dict[str, Path]:

@@ -23,6 +23,7 @@ RESERVED = frozenset(
     {*ROLES, *PER_TRIAL, *PER_LOCATION, "letters_known", "trial", "location"} - {"is_target"}
 )
 
+PLANNED_EXPOSURE = "planned_exposure"
 INDICATOR_ALPHABET = "indicator_alphabet"
 """A covariate of indicator data whose wrong letters were counted: how many letters there were."""
 POSITIONS_IN_FILE = "positions_in_file"

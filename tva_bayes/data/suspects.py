@@ -8,7 +8,7 @@ import xarray as xr
 
 from tva_bayes.common.advice import option
 from tva_bayes.data.dataset import trial_columns
-from tva_bayes.data.names import POSITIONS_IN_FILE
+from tva_bayes.data.names import PLANNED_EXPOSURE, POSITIONS_IN_FILE
 from tva_bayes.data.parsing.screen import mapping_advice
 from tva_bayes.data.summaries import exposure_levels
 from tva_bayes.data.values import Places, case_twins, count, labels, listing, merging
@@ -23,6 +23,8 @@ _MAX_CONDITIONS_COMPARED = 200
 
 def suspects(trials: xr.Dataset, rows: pd.DataFrame) -> Iterator[str]:
     """What looks wrong, from the frame of trials that `check_trials` builds."""
+    if PLANNED_EXPOSURE in trials and trials[PLANNED_EXPOSURE].dtype.kind in "iuf":
+        rows = rows.assign(planned=trials[PLANNED_EXPOSURE].values)
     for sign in (
         _odd_timing,
         _stray_exposures,
@@ -56,7 +58,7 @@ def _odd_timing(rows: pd.DataFrame) -> Iterator[str]:
         )
 
 
-def _stray_exposures(rows: pd.DataFrame) -> Iterator[str]:
+def _far_from_usual(rows: pd.DataFrame) -> pd.DataFrame:
     """Rare exposures far from all those that the subject usually had in that condition."""
     cell = rows.groupby(["subject", "condition"], sort=False).ngroup()
     trials = pd.DataFrame({"cell": cell, "measured": rows["measured"]})
@@ -71,12 +73,22 @@ def _stray_exposures(rows: pd.DataFrame) -> Iterator[str]:
         direction="nearest",
     )
     far = (nearest["measured"] - nearest["usual"]).abs() > np.maximum(20, 0.25 * nearest["usual"])
-    stray = rows.loc[nearest["index"][far].sort_values()]
+    return rows.loc[nearest["index"][far].sort_values()]
+
+
+def _stray_exposures(rows: pd.DataFrame) -> Iterator[str]:
+    if "planned" in rows:
+        expected = "the planned one"
+        stray = rows[
+            (rows["measured"] - rows["planned"]).abs() > np.maximum(20, 0.25 * rows["planned"])
+        ]
+    else:
+        expected, stray = "the subject's usual ones", _far_from_usual(rows)
     if len(stray):
         places = Places.of(stray)
         examples = (f"{places.name(i)} ({ms:g} ms)" for i, ms in enumerate(stray["measured"]))
         yield (
-            f"Timing: the exposure is far from the subject's usual ones on "
+            f"Timing: the exposure is far from {expected} on "
             f"{count(len(stray), 'trial')}: {listing(examples, 3, '; ')}. Fits use it as logged."
         )
 

@@ -53,7 +53,8 @@ def checked_response(response: object, display: Display) -> str:
         letters = typed_letters(text)
     except NoReportError as error:
         raise InputError(f"The response {text[:80]!r} {error}.") from None
-    is_word = text.upper() == letters and is_known_word(letters)
+    is_mostly_right = 2 * len(set(letters) & shown) > len(letters)
+    is_word = text.upper() == letters and is_known_word(letters) and not is_mostly_right
     if is_word or len(letters) > MAX_RESPONSE_LENGTH:
         raise InputError(
             f'The response {text[:80]!r} is no report. Give the letters, or "" for none.'

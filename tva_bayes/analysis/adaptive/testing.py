@@ -20,6 +20,7 @@ from tva_bayes.common.arrays import Floats
 from tva_bayes.common.checking import check_count, check_seed
 from tva_bayes.common.errors import InputError, unknown
 from tva_bayes.data import make_trials
+from tva_bayes.data.names import PLANNED_EXPOSURE
 from tva_bayes.data.symbols import score
 from tva_bayes.data.values import MAX_LABEL_LENGTH, label
 from tva_bayes.inference.many_subjects import estimates
@@ -217,7 +218,8 @@ class AdaptiveTest:
         """Those so far, as `read_trials` would give them."""
         columns = self._columns()
         del columns["errors"]
-        return make_trials(**columns, subject=self.subject)
+        planned = {PLANNED_EXPOSURE: [answer.display.exposure for answer in self._answered]}
+        return make_trials(**columns, subject=self.subject, covariates=planned)
 
     @functools.cached_property
     def fit(self) -> xr.DataTree:

@@ -55,7 +55,9 @@ def read_responses(
     refuse(response.str.len() > MAX_RESPONSE_LENGTH, f"has over {MAX_RESPONSE_LENGTH} letters")
     # Letters that are set apart, as in "p a s s", are meant as letters.
     is_text = ~cells.str.contains(r"(?:^|\W)\w\W+\w(?:\W|$)").to_numpy() & ~made_up
-    nothing = _means_nothing(cells, response, letters, places)
+    nothing = _means_nothing(
+        cells, response.mask(cells.str.fullmatch(r"\w( \w)+"), cells), letters, places
+    )
     for word, times in cells[nothing].value_counts().items():
         notes.add(f"Read {word!r} as an empty response on {count(times, 'trial')}.")
     response = response.mask(nothing, "")
@@ -72,6 +74,12 @@ def read_responses(
 def is_known_word(letters: str) -> bool:
     """Whether it is what a program logs in place of a report. NA is as likely two letters."""
     return letters != "NA" and bool(letters in _FOR_NOTHING or re.fullmatch(_STATUS, letters))
+
+
+def as_letters(response: str) -> str:
+    """A report that happens to spell a word, such as LEFT, is set apart, so as to read back."""
+    is_plain = _letters_or_fault(response) == response and not is_known_word(response)
+    return response if is_plain and response != "NA" else " ".join(response)
 
 
 def _letters_or_fault(cell: str) -> str:
