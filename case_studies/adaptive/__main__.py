@@ -14,7 +14,7 @@ from case_studies import shared
 from case_studies.adaptive.arms import FRAME, LONGEST, NAMES, Arm, results
 from case_studies.adaptive.people import population
 
-PEOPLE, FEWER_PEOPLE, NORM_PEOPLE, QUICK_PEOPLE = 100, 40, 30, 2
+PEOPLE, FEWER_PEOPLE, NORM_PEOPLE, QUICK_PEOPLE = 100, 30, 30, 2
 SEEDS = {"healthy": 1, "slow": 2}
 ADAPTIVE = {"healthy": (100, 175, 200), "slow": (65, 110, 130)}
 FIXED = {"healthy": (115, 230), "slow": (85, 170)}
