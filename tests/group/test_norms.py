@@ -198,7 +198,7 @@ def test_small_groups_are_not_given_away_and_each_group_has_its_own_ages(patient
         tva.save_norms(fit, tmp_path / "norms.nc")
     own = patient_fits[0].copy(deep=True)
     own["trials"]["age"].values[:] = 22
-    own["trials"]["group"] = "trial", np.full(own["trials"].sizes["trial"], "old")
+    own["trials"] = own["trials"].to_dataset().assign(group=("trial", ["old"] * 324))
     assert "60 to 75" in row_of(tva.place_patient(fit, own))["outside_norms"]
 
 
