@@ -14,7 +14,8 @@ from case_studies import shared
 from case_studies.adaptive.arms import FRAME, LONGEST, NAMES, Arm, results
 from case_studies.adaptive.people import population
 
-PEOPLE, FEWER_PEOPLE, NORM_PEOPLE, QUICK_PEOPLE = 100, 30, 30, 2
+PEOPLE = {"healthy": 100, "slow": 200}  # A few very slow people make up much of their error.
+STOPPED_PEOPLE, FEWER_PEOPLE, NORM_PEOPLE, QUICK_PEOPLE = 50, 30, 30, 2
 SEEDS = {"healthy": 1, "slow": 2}
 ADAPTIVE = {"healthy": (100, 175, 200), "slow": (65, 110, 130)}
 FIXED = {"healthy": (115, 230), "slow": (85, 170)}
@@ -24,9 +25,10 @@ COLOURS = {"CombiTVA": shared.GREY, "fixed": shared.ORANGE, "adaptive": shared.B
 GROUPING = ["population", "fault", "arm", "trials"]
 
 
-def main_arms(people: int) -> list[Arm]:
+def main_arms(is_quick: bool) -> list[Arm]:
     arms = []
     for name, seed in SEEDS.items():
+        people = QUICK_PEOPLE if is_quick else PEOPLE[name]
         others = population(name, 100, seed + 10)  # The design is not tuned to those who take it.
         design = tva.best_design(FIXED[name][-1], FRAME, LONGEST, population=others)
         arms += [
@@ -42,7 +44,7 @@ def further_arms(folder: Path) -> list[Arm]:
         trials = tva.simulate("combitva", population("healthy", NORM_PEOPLE, 21), seed=21)
         tva.save_norms(tva.fit_group(trials), norms)
     stopping, prior = {"precision": PRECISION}, {"norms": norms, "shrink": True}
-    arms = [Arm("to a precision", name, PEOPLE // 2, (324,), options=stopping) for name in SEEDS]
+    arms = [Arm("to a precision", name, STOPPED_PEOPLE, (324,), options=stopping) for name in SEEDS]
     arms += [
         Arm("from norms", "healthy", FEWER_PEOPLE, (100,), options={"norms": norms}),
         Arm("norms as prior", "healthy", FEWER_PEOPLE, (100,), options=prior),
@@ -126,7 +128,7 @@ def main() -> None:
     parser.add_argument("--main-only", action="store_true", help="only the three kinds of test")
     options = parser.parse_args()
     (options.out / "people").mkdir(parents=True, exist_ok=True)
-    arms = main_arms(QUICK_PEOPLE if options.quick else PEOPLE)
+    arms = main_arms(options.quick)
     if not (options.quick or options.main_only):
         arms += further_arms(options.out)
     summary = summarise(run(arms, options))

@@ -83,7 +83,7 @@ def add_changes(page: Page, changes: pd.DataFrame) -> None:
         caption += (
             " Under controls is what practice would give someone who began there. The percentile is"
             " the share of controls who rise less or fall more. Of those who change as controls do,"
-            " 5% are beyond retest, for each quantity."
+            " up to 5% are beyond retest, for each quantity."
         )
     if len(changes) > _MOST_ROWS:
         caption += " The rest are in changes.csv."
