@@ -13,7 +13,7 @@ SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 def pytest_collection_modifyitems(items):
     """The longest tests start first, so that no worker is left alone with them at the end."""
-    items.sort(key=lambda item: item.path.name not in ("test_case_studies.py", "test_docs.py"))
+    items.sort(key=lambda item: item.path.name != "test_case_studies.py")
 
 
 @pytest.fixture(autouse=True)

@@ -134,9 +134,8 @@ def test_a_partial_trace_is_never_saved(start, two_people, tmp_path):
     assert not saved(tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("room", "fits"), [(20_000, 0), pytest.param(240_000, SUBJECTS, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("room", "fits"), [(20_000, 0), (240_000, SUBJECTS)])
+@pytest.mark.slow
 def test_a_full_disk_is_explained(start, command, undisturbed, tmp_path, room, fits):
     """The system refuses writes past a size: below a fit's, or between it and the report's."""
 

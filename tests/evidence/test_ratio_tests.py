@@ -33,6 +33,7 @@ def sigma0_test(seed, sigma0, replicates):
     return row
 
 
+@pytest.mark.slow
 def test_under_the_null_the_bootstrap_is_calibrated_and_chi_square_is_not():
     rows = [sigma0_test(seed, 0, 9) for seed in range(100)]
     observed, simulated, p = (

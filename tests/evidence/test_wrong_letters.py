@@ -69,6 +69,7 @@ def test_a_groups_extras_match_an_average_over_the_prior():
     assert found.by_trial == pytest.approx(whole - np.array(without[3:]), abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_saved_default_fit_compares_with_a_traditional_one(tmp_path):
     """This person's lucky hits at 10 ms are what a traditional model explains worst."""
     person = {"K": 3.4, "C": 60, "t0": 25, "alpha": 0.5, "guess": 1.0}

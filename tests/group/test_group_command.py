@@ -139,6 +139,7 @@ def test_a_patient_is_kept_out_of_the_controls(small_runs, small_file, tmp_path)
     assert len(list((tmp_path / "out" / "patients").glob("*.nc"))) == 1
 
 
+@pytest.mark.slow
 def test_reports_and_figures_from_python(trials, tmp_path):
     odd = np.where(trials["group"].values == "patient", "<b>$x^$", "=1+1").astype(object)
     trials = trials.assign(group=("trial", odd))

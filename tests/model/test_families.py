@@ -54,6 +54,7 @@ def test_a_family_is_simulated_fitted_pooled_compared_and_reported(name, tmp_pat
     assert evidence.loc[evidence["bridge"].idxmin(), "model"] == "slow"
 
 
+@pytest.mark.slow
 def test_a_signed_parameter_of_ones_own_is_treated_as_signed(tmp_path):
     model = tva.Model(capacity="geometric", **PLAIN)
     people, trials = study(model)

@@ -231,7 +231,10 @@ def guessing_loglik(model, row, trials):
     return np.log(total * special.comb(model.alphabet - targets, errors)).sum()
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=() if name == "guessing" else pytest.mark.slow) for name in CASES],
+)
 def test_the_likelihood_is_the_one_written_out_by_hand(name):
     (trials, table), model, total = fitted(name), CASES[name].model, 0
     for _, row in table.iterrows():

@@ -78,6 +78,7 @@ def test_p_e_and_its_gradient(threshold):
 
 
 @pytest.mark.parametrize("mode", ["NUMBA", "FAST_COMPILE"])
+@pytest.mark.slow
 def test_broadcast_and_strided_inputs(mode):
     rng = np.random.default_rng(0)
     given = {
