@@ -149,7 +149,7 @@ def summarise_power(table):
 
 
 KINDS = {
-    "norms": (norms_study, summarise_norms, 10),
+    "norms": (norms_study, summarise_norms, 20),
     "correlations": (correlation_study, summarise_correlations, 40),
     "power": (power_study, summarise_power, 40),
 }
