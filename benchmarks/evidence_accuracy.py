@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 import tva_bayes as tva
-from tva_bayes.analysis.comparison.candidates import paper_models
 from tva_bayes.analysis.comparison.ratio_tests import REPLICATES, calibrated_sum_p, ratio_tests
 from tva_bayes.inference.view import FitView
 
@@ -46,13 +45,13 @@ def spread_over_seeds():
 def calibration_under_the_null():
     rows = []
     for trials in subjects(100, K_within=0, sigma0=0):
-        fits = [FitView(tva.fit(trials, model, method="ml")) for model in paper_models()[:3]]
+        fits = [FitView(tva.fit(trials, model, method="ml")) for model in tva.Model().rivals()[:3]]
         rows += ratio_tests(fits, REPLICATES, 0)
     for larger, own in pd.DataFrame(rows).query("reliable").groupby("larger"):
         rejected = (own[["p_chi2", "p_calibrated"]] <= 0.05).sum().to_dict()
         simulated, rng = np.array(own["simulated"].tolist()), np.random.default_rng(0)
         summed = calibrated_sum_p(own["chi2"].to_numpy(), simulated, rng)
-        print(paper_models()[larger].label, f"of {len(own)}, rejected at 5%: {rejected};")
+        print(tva.Model().rivals()[larger].label, f"of {len(own)}, rejected at 5%: {rejected};")
         print(f"  mean χ² {own['chi2'].mean():.2f}, simulated {simulated.mean():.2f}, p {summed}")
 
 

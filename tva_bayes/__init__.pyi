@@ -33,12 +33,9 @@ from .analysis.prediction.priors import draw_prior as draw_prior
 from .analysis.prediction.simulation import simulate as simulate
 from .backend.nuts import Sampler as Sampler
 from .common.errors import InputError as InputError
-from .data import check_trials as check_trials
 from .data import make_trials as make_trials
 from .data import notes as notes
-from .data import read_trials as read_trials
 from .data import split_trials as split_trials
-from .data import write_csv as write_csv
 from .data import write_dat as write_dat
 from .families.capacities import Capacity as Capacity
 from .families.catalogue import register_capacity as register_capacity
@@ -80,3 +77,6 @@ from .report.planning import plot_precision as plot_precision
 from .report.planning import plot_reliability as plot_reliability
 from .report.separate_fits import write_report as write_report
 from .report.sides import plot_sides as plot_sides
+from .tasks.files import check_trials as check_trials
+from .tasks.files import read_trials as read_trials
+from .tasks.files import write_csv as write_csv

@@ -4,14 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tva_bayes.data import (
-    check_trials,
-    display_types,
-    error_rate,
-    exposure_levels,
-    make_trials,
-    read_trials,
-)
+from tva_bayes.data import display_types, error_rate, exposure_levels, make_trials
+from tva_bayes.tasks.files import check_trials, read_trials
 
 EXPOSURES = np.array([16.7, 33.3, 50, 50, 100, 200])
 

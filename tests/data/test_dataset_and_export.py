@@ -14,13 +14,12 @@ from tva_bayes.data import (
     covariate_frame,
     has_letters,
     make_trials,
-    read_trials,
     safe_file_name,
     split_trials,
-    write_csv,
     write_dat,
     write_table,
 )
+from tva_bayes.tasks.files import read_trials, write_csv
 
 SUBJECTS = ["007", "7", "P1", "p1", "=1+1", "'=x", "../up", "con", "#3", 'Søren "S", jr']
 

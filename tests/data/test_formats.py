@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tva_bayes.common.errors import InputError
-from tva_bayes.data import error_rate, has_letters, notes, read_trials
+from tva_bayes.data import error_rate, has_letters, notes
+from tva_bayes.tasks.files import read_trials
 
 LAB_FILES = Path(__file__).parent / "lab_files"
 CLEAN = (LAB_FILES / "clean.dat").read_text()
@@ -237,7 +238,7 @@ def test_rstantva_recovery(shared_data):
 def test_imports_stay_light():
     script = (
         "import sys, tva_bayes.cli.reading; assert 'pandas' not in sys.modules;"
-        "from tva_bayes.data import *; str(check_trials(read_trials(sys.argv[1])));"
+        "from tva_bayes.tasks.files import *; str(check_trials(read_trials(sys.argv[1])));"
         "assert not {'pymc', 'numba', 'scipy', 'matplotlib', 'openpyxl'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, LAB_FILES / "clean.dat"], check=True)

@@ -11,15 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tva_bayes.common.errors import InputError
-from tva_bayes.data import (
-    check_trials,
-    error_rate,
-    has_letters,
-    notes,
-    read_trials,
-    split_trials,
-    write_csv,
-)
+from tva_bayes.data import error_rate, has_letters, notes, split_trials
+from tva_bayes.tasks.files import check_trials, read_trials, write_csv
 
 FAULTS = Path(__file__).parent / "faults"
 LETTER_COLUMNS = {"columns": {"targets": "A1..A3"}, "positions": "P1..P3"}

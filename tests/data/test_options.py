@@ -8,7 +8,8 @@ import pytest
 
 from tva_bayes.cli.reading import add_reading_options, read_from_options
 from tva_bayes.common.errors import InputError
-from tva_bayes.data import notes, read_trials, split_trials
+from tva_bayes.data import notes, split_trials
+from tva_bayes.tasks.files import read_trials
 
 STUDY = """Who,trial,block,condition,Time (ms),targets,response,errors
 007,1,practice,1,junk,??,A,0

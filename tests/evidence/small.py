@@ -6,14 +6,13 @@ import numpy as np
 from scipy import special, stats
 
 import tva_bayes as tva
-from tva_bayes.analysis.comparison.candidates import paper_models
 from tva_bayes.families.priors import Prior, matching_capacity_prior
 
 PRIORS = {"C": "lognormal(40, 0.6)", "t0": "normal(20, 20)", "sigma0": "lognormal(8, 0.5)"}
 BASE = tva.Model(
     weights="equal", lapses=False, guessing=False, priors=PRIORS | {"m": "dirichlet(2.4)"}
 )
-KINDS = {f"{model.capacity}-{model.threshold}": model for model in paper_models(BASE)}
+KINDS = {f"{model.capacity}-{model.threshold}": model for model in BASE.rivals()}
 # (exposure, score): trials. One hit at 20 ms and one score of 3 each set an edge alone.
 COUNTS = {(10, 0): 6, (20, 0): 9, (20, 1): 1, (50, 0): 6, (50, 1): 3, (50, 2): 1}
 COUNTS |= {(100, 0): 1, (100, 1): 4, (100, 2): 5, (200, 1): 4, (200, 2): 7, (200, 3): 1}

@@ -4,7 +4,6 @@ from evidence.small import KINDS
 from scipy import stats
 
 import tva_bayes as tva
-from tva_bayes.analysis.comparison.candidates import paper_models
 from tva_bayes.analysis.comparison.nesting import is_nested, nested_pairs
 from tva_bayes.analysis.comparison.ratio_tests import calibrated_sum_p, chi_square_test, ratio_tests
 from tva_bayes.inference.maximum.capacity_summary import shifted_binomial
@@ -73,7 +72,12 @@ def design_of():
 
 
 def test_the_papers_models_make_four_tests(design_of):
-    assert nested_pairs([design_of(m) for m in paper_models()]) == [(0, 1), (0, 2), (1, 3), (2, 3)]
+    assert nested_pairs([design_of(m) for m in tva.Model().rivals()]) == [
+        (0, 1),
+        (0, 2),
+        (1, 3),
+        (2, 3),
+    ]
 
 
 @pytest.mark.parametrize(

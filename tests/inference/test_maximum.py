@@ -6,10 +6,10 @@ import pytest
 from scipy import optimize
 
 import tva_bayes as tva
-from tva_bayes.model.specification import PAPER_MODELS
 
 MODELS = [
-    tva.Model(**options, lapses=False, guessing=False, method="ml") for options in PAPER_MODELS
+    tva.Model(**options, lapses=False, guessing=False, method="ml")
+    for options in tva.Model().kind.rivals
 ]
 
 

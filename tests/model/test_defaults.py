@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import tva_bayes as tva
-from tva_bayes.analysis.comparison.candidates import paper_models
 from tva_bayes.backend.densities import Densities
 from tva_bayes.model.bound import bound_model
 from tva_bayes.model.identification import identify
@@ -37,9 +36,13 @@ def test_the_model_does_not_depend_on_what_was_answered(trials):
 def test_traditional_capacity_and_the_papers_models_have_neither(trials):
     files = [*MODELS.glob("paper_*.toml"), MODELS / "libtva.toml"]
     assert len(files) == 5
-    models = tva.Model(capacity="traditional"), *paper_models(), *map(tva.Model.from_toml, files)
+    models = (
+        tva.Model(capacity="traditional"),
+        *tva.Model().rivals(),
+        *map(tva.Model.from_toml, files),
+    )
     assert {choices(model, trials) for model in models} == {(False, False, None)}
-    assert all(model.lapses for model in paper_models(tva.Model(lapses=True)))
+    assert all(model.lapses for model in tva.Model(lapses=True).rivals())
 
 
 def test_a_model_has_what_it_gives_a_value_or_prior_for(trials):

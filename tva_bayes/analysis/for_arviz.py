@@ -81,7 +81,7 @@ def log_likelihood(fit: xr.DataTree) -> xr.DataTree:
     view, result = sampled_view(fit), fit.copy()
     _refuse_too_many(view.chains * fit["posterior"].sizes["draw"] * view.trials.sizes["trial"])
     values = results.trial_log_likelihoods(view.bound, view.draws())
-    result["log_likelihood"] = _by_draw({"report": values}, view.chains)
+    result["log_likelihood"] = _by_draw({view.bound.task.observed_name: values}, view.chains)
     return result
 
 

@@ -70,7 +70,7 @@ def likelihood_graph(bound: BoundModel, arrays: Mapping[str, Any]) -> Graph:
         {k: pt.specify_shape(v, bound.parameters[k].size) for k, v in drawn.base.items()}
     )
     values = CellValues(bound, drawn, inputs["model"].cells, maths).all()
-    value = bound.task.log_likelihood(values, inputs["model"].observed, maths).sum()
+    value = bound.task.total_log_likelihood(values, inputs["model"].observed, maths)
     value -= coordinates.penalty(x)
     return Graph(x, value, pytensor.grad(value, x))
 

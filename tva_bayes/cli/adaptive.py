@@ -55,7 +55,7 @@ def _administer(args: argparse.Namespace, folder: Path, replies: TextIO) -> Adap
     from tva_bayes.analysis.adaptive.saving import SavedTest
     from tva_bayes.analysis.adaptive.testing import AdaptiveTest
     from tva_bayes.analysis.clinic.norms_file import load_norms
-    from tva_bayes.data import write_csv
+    from tva_bayes.tasks.files import write_csv
 
     arguments, model = _settings(args), options.model_from_options(args)
     norms = load_norms(args.norms) if args.norms else None

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tva_bayes.data import check_trials
+    from tva_bayes.tasks.files import check_trials
 
     trials = read_from_options(args)
     say(check_trials(trials, args.by))

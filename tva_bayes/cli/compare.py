@@ -1,6 +1,8 @@
 """Find out which models the trials support, for each subject and for the sample.
 
 By default it compares the paper's four: traditional or free K, with constant or Gaussian t0.
+In change detection it compares a traditional K with lapses to a free K without, and in temporal
+order, the models with and without lapses and tau.
 FILE may also be saved fits (.nc), or folders of them. For group models, give saved group fits
 or add --group.
 """
@@ -79,18 +81,22 @@ def _models(args: argparse.Namespace, fits: list[Path]) -> list[Model]:
     """
     from tva_bayes.inference.saved.storage import load_fit
     from tva_bayes.inference.view import FitView
-    from tva_bayes.model.specification import PAPER_MODELS, Model
+    from tva_bayes.model.specification import Model
+    from tva_bayes.tasks.catalogue import REPORT
 
     if args.name:
         raise InputError("--name cannot name several models. Put each name in its model file.")
     models = []
     for file in args.models or [None]:
-        base = model_from_options(argparse.Namespace(**vars(args), model=file))
+        base = model_from_options(own := argparse.Namespace(**vars(args), model=file))
+        args.task = own.task
+        if fits and base.task == REPORT:
+            base = base.replace(task=FitView(load_fit(fits[0])).model.task)
         kinds = {option: getattr(args, f"{option}_kinds") for option in ("capacity", "threshold")}
         if fits or len(args.models) > 1:
             if not any(kinds.values()):
                 named = base.replace(name=base.name or Path(file).stem) if file else base
-                if named != Model():
+                if named != Model(task=base.task):
                     models.append(named)
                 continue
             usual = [base.to_dict()]
@@ -98,10 +104,14 @@ def _models(args: argparse.Namespace, fits: list[Path]) -> list[Model]:
                 saved = FitView(load_fit(fits[0])).stated_model
                 unstated = [name for name in ("lapses", "guessing") if getattr(base, name) is None]
                 base = base.replace(**{name: getattr(saved, name) for name in unstated})
+        elif base.task != REPORT:
+            if not any(kinds.values()):
+                return base.rivals()
+            usual = [base.to_dict()]
         else:
             if args.alphabet and not base.wants("guess"):
                 raise InputError("These models have no guessing. Add --guessing to --alphabet.")
-            base, usual = base.as_in_the_paper(group=args.group), list(PAPER_MODELS)
+            base, usual = base.as_in_the_paper(group=args.group), list(base.kind.rivals)
         capacities, thresholds = (
             dict.fromkeys(given or [options[name] for options in usual])
             for name, given in kinds.items()

@@ -45,7 +45,7 @@ def _questions(args: argparse.Namespace, trials: xr.Dataset, model: Model) -> Qu
     from tva_bayes.analysis.clinic.norms_file import load_norms
     from tva_bayes.model.specification import Model
 
-    if args.norms and model.replace(reference={}) != Model():
+    if args.norms and model.replace(reference={}) != Model(task=model.task):
         raise InputError(
             "People are fitted as the norms were, so leave out --method and the model's options."
         )
@@ -65,11 +65,12 @@ def fit_and_report(
     args: argparse.Namespace, trials: xr.Dataset, model: Model, methods: Sequence[str] = ()
 ) -> int:
     """`methods` are further sentences for the report's methods paragraph."""
-    from tva_bayes.data import check_trials, notes, write_table
+    from tva_bayes.data import notes, write_table
     from tva_bayes.inference.many_subjects import checked_parts, file_stem, fit_subjects
     from tva_bayes.report.clinic.cases import page_of, write_patient_pages
     from tva_bayes.report.digests import MOST_WITH_PDF, digest
     from tva_bayes.report.separate_fits import fit_report
+    from tva_bayes.tasks.files import check_trials
 
     sampler = options.sampler_from_options(args, method=model.method)
     asked = _questions(args, trials, model)

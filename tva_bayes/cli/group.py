@@ -96,10 +96,12 @@ def trials_and_model(args: argparse.Namespace) -> tuple[xr.Dataset, Model]:
 def run(args: argparse.Namespace) -> int:
     from tva_bayes.analysis.effects.group_tables import Results
     from tva_bayes.analysis.effects.study import plan_parts
-    from tva_bayes.data import check_trials, notes, write_table
+    from tva_bayes.data import notes, write_table
     from tva_bayes.inference.many_subjects import join_tables
     from tva_bayes.model.extending import extended
     from tva_bayes.report.group.page import add_group, new_page
+    from tva_bayes.tasks.catalogue import REPORT
+    from tva_bayes.tasks.files import check_trials
 
     sampler = options.sampler_from_options(args)
     trials, model = trials_and_model(args)
@@ -127,7 +129,8 @@ def run(args: argparse.Namespace) -> int:
                     sound &= bool(table["converged"].all())
             add_group(page, view, results, patients)
             _summarise(view, results, patients)
-            _save_norms(view, folder / part.norms_file)
+            if model.task == REPORT:
+                _save_norms(view, folder / part.norms_file)
         page.write(folder / "report.html")
         say(f"\nOpen {folder / 'report.html'}. The numbers are in the CSV files beside it.")
         return Status.OK if sound else Status.NOT_CONVERGED

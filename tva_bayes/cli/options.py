@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tva_bayes.cli.reading import Once, name_list, position_list
@@ -19,8 +20,25 @@ _FAMILIES = {
     "weights": "attentional weights: location (default), region or equal",
     "speed": "C: shared (default), location or region",
     "selectivity": "alpha: shared (default), location or region",
+    "variation": "what else varies between trials: none (default), C, or w between two regions",
+    "test": "in change detection: one probe (default), or the whole display",
 }
-_SINGLE = (*_FAMILIES, "lapses", "max_k", "guessing", "alphabet", "name", "method")
+_FOR_ORDER = {
+    "tau": "let the two thresholds differ",
+    "window": "let order be unclear within a window (default: if there are simultaneous answers)",
+    "simultaneous": "whether that answer is allowed (default: if it was ever given)",
+}
+_SINGLE = (
+    *_FAMILIES,
+    *_FOR_ORDER,
+    "task",
+    "lapses",
+    "max_k",
+    "guessing",
+    "alphabet",
+    "name",
+    "method",
+)
 _SAMPLER = {
     "draws": (int, "draws to keep from each chain"),
     "tune": (int, "warm-up steps in each chain"),
@@ -73,6 +91,8 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--alphabet", type=int, metavar="N", help="how many letters can appear (default: all shown)"
     )
+    for name, about in _FOR_ORDER.items():
+        add(f"--{name}", action=switch, help=f"in temporal order: {about}")
     add(
         "--formula",
         action="append",
@@ -108,13 +128,20 @@ def named_values(
 def model_from_options(args: argparse.Namespace, usual: Model | None = None) -> Model:
     """The model file, or else the `usual` or default model, as changed by the other options."""
     from tva_bayes.model.specification import Model
+    from tva_bayes.tasks.catalogue import REPORT, TASKS
 
     model = Model.from_toml(args.model) if args.model else usual or Model()
     changes = {name: value for name in _SINGLE if (value := getattr(args, name, None)) is not None}
     for name, (flag, parse, example, _) in _NAMED.items():
         given = named_values(flag, getattr(args, name), parse, example)
         changes[name] = {**getattr(model, name), **given}
+    if "task" not in changes and (name := next(iter(getattr(args, "files", ())), "")) in TASKS:
+        changes |= {} if Path(name).is_file() else {"task": name}  # It names the usual paradigm.
+    if model.task not in (REPORT, changes.get("task", model.task)):
+        raise InputError(f"The model is for {model.task}, but the task is {changes['task']}.")
     model = model.replace(**changes, formulas=[*model.formulas, *args.formulas])
+    if model.task != REPORT:  # A model file can say how the trials are to be read.
+        args.task = model.task
     guessing = model.wants("guess")
     if args.alphabet is not None and not (
         guessing or (guessing is None and model.capacity != "traditional")

@@ -59,11 +59,12 @@ def run(args: argparse.Namespace) -> int:
     if args.by:
         raise InputError("power has no use for --by. Choose the comparison with --study.")
     effects = options.named_values("--effect", args.effect, str, "C=-20%")
+    model = options.model_from_options(args)
     design = first_subject(sources.design_from_options(args))
     sizes, counts = sizes_to_try(design, args.people, args.trials)
-    source, model = sources.population_from_options(args), options.model_from_options(args)
+    source, is_usual = sources.population_from_options(args), model == Model(task=model.task)
     controls = options.controls_from_options(args)
-    population = Population.of(source, design, None if model == Model() else model, controls)
+    population = Population.of(source, design, None if is_usual else model, controls)
     planned = PlannedStudy(population, design, effects, args.study, args.change_sd, args.seed)
     table = power_of(planned, sizes, counts, args.seed)
 

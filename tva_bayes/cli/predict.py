@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     if not (args.fits or args.files):
         raise InputError("Name a design too, such as combitva.")
     model, by = options.model_from_options(args), args.by
-    if args.fits and model != Model():
+    if args.fits and model != Model(task=model.task):
         raise InputError("A fit knows its own model, so leave out the model's options.")
     if args.parameters and by:
         raise InputError("--by splits the checks, and given parameters have none.")
@@ -77,6 +77,7 @@ def run(args: argparse.Namespace) -> int:
         f"{prefix}_{name}.csv": table
         for prefix, found in (("predicted", prediction), ("check", check))
         for name, table in (found._asdict() if found else {}).items()
+        if len(table)
     }
 
     def work(folder: Path) -> int:

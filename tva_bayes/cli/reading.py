@@ -57,12 +57,19 @@ def add_reading_options(
     parser.add_argument("files", nargs="+" if required else "*", metavar="FILE", help=about)
     add = parser.add_argument_group("reading the trials").add_argument
     add(
+        "--task",
+        action=Once,
+        choices=["report", "change_detection", "order"],
+        help="whole and partial report (the default), change detection, or temporal order",
+    )
+    add(
         "--column",
         action="append",
         default=[],
         metavar="ROLE=NAME",
         help="your name for exposure, targets, response, subject, condition, distractors, "
-        "masked or is_target, as in exposure=Duration; may be repeated",
+        "masked, is_target, set_size, change, probe or soa, as in exposure=Duration; "
+        "may be repeated",
     )
     add(
         "--where",
@@ -110,8 +117,15 @@ def add_reading_options(
         metavar="MS",
         help="a known timing error, added to every exposure",
     )
-    once("--exposure-unit", choices=["ms", "s", "us", "frames"], help="their unit (default: ms)")
+    once(
+        "--exposure-unit",
+        choices=["ms", "s", "us", "frames"],
+        help="that of exposures or SOAs (default: ms)",
+    )
     once("--refresh-rate", type=float, metavar="HZ", help="the screen's, for exposures in frames")
+    add(
+        "--reverse-soa", action="store_true", help="if a positive SOA means that the probe is first"
+    )
     once(
         "--positions",
         metavar="COLUMNS",
@@ -133,7 +147,7 @@ def refuse_reading_options(args: argparse.Namespace, *allowed: str) -> None:
     """For when no trials are read."""
     add_reading_options(reading := argparse.ArgumentParser())
     for name, default in vars(reading.parse_args(["FILE"])).items():
-        if name not in ("files", *allowed) and getattr(args, name) != default:
+        if name not in ("files", "task", *allowed) and getattr(args, name) != default:
             meant_people = name == "subjects" and "people" in args
             hint = " For a number of people, use --people." if meant_people else ""
             raise InputError(f"--{name.replace('_', '-')} is for reading files of trials.{hint}")
@@ -180,7 +194,7 @@ def _screen(options: list[str]) -> dict[str, list[int]]:
 def reading_options(args: argparse.Namespace) -> dict[str, Any]:
     """As `read_trials` takes them."""
     same = ["where", "unmasked", "pattern", "exposure_offset", "exposure_unit", "refresh_rate"]
-    same += ["positions", "subjects", "encoding"]
+    same += ["positions", "subjects", "encoding", "task", "reverse_soa"]
     return {name: getattr(args, name) for name in same} | {
         "columns": _columns(args.column),
         "recode": _recoding(args.recode),
@@ -190,9 +204,9 @@ def reading_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def read_from_options(args: argparse.Namespace) -> xr.Dataset:
     """Read the trials that the options describe."""
-    from tva_bayes.data import read_trials
     from tva_bayes.data.dataset import find_trial_column
     from tva_bayes.data.keeping import kept_columns
+    from tva_bayes.tasks.files import read_trials
 
     trials = read_trials(args.files, **reading_options(args))
     note_input(args, trials.encoding["files"])

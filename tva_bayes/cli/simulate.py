@@ -49,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _people(args: argparse.Namespace, design: xr.Dataset, model: Model) -> pd.DataFrame:
     from tva_bayes.analysis.planning.precision import USUAL_SUBJECTS
+    from tva_bayes.analysis.prediction.people import people_for
     from tva_bayes.analysis.prediction.priors import draw_prior
 
     if sum(map(bool, (args.parameters, args.from_prior, args.set))) > 1:
@@ -62,16 +63,7 @@ def _people(args: argparse.Namespace, design: xr.Dataset, model: Model) -> pd.Da
         count = USUAL_SUBJECTS if args.precision else _USUAL_PEOPLE
     if args.from_prior:
         return draw_prior(design, count, model, seed=args.seed)
-    return _population(args, count, design.sizes["location"], model)
-
-
-def _population(args: argparse.Namespace, count: int, locations: int, model: Model) -> pd.DataFrame:
-    from tva_bayes.analysis.prediction.people import draw_population, refuse_unused
-
-    settings = sources.set_values(args)
-    people = draw_population(count, model, seed=args.seed, locations=locations, **settings)
-    refuse_unused(settings, people, model)
-    return people
+    return people_for(design, count, model, args.seed, sources.set_values(args))
 
 
 def run(args: argparse.Namespace) -> int:
@@ -81,6 +73,7 @@ def run(args: argparse.Namespace) -> int:
     model = options.model_from_options(args)
     sampler = options.sampler_from_options(args, method=model.method)
     design = sources.design_from_options(args)
+    model = model.for_trials(design)
     if args.by:
         raise InputError("simulate has no use for --by.")
     if args.people and not args.precision:
@@ -98,7 +91,8 @@ def run(args: argparse.Namespace) -> int:
     if args.trials and len(args.trials) > 1:
         raise InputError("Several numbers of --trials need --precision.")
 
-    from tva_bayes.data import write_csv, write_table
+    from tva_bayes.data import write_table
+    from tva_bayes.tasks.files import write_csv
 
     design = resized(design, args.trials[0]) if args.trials else design
     trials = simulate(design, people, model, seed=args.seed)

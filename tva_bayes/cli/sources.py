@@ -26,20 +26,23 @@ _FOR_DESIGNS = ("where", "unmasked", "recode", "exposure_offset", "exposure_unit
 
 
 def add_design_options(parser: argparse.ArgumentParser, *, required: bool) -> None:
-    about = "the design: combitva, whole_report or hemifield; a design table; or files of trials"
+    about = (
+        "the design: combitva, whole_report, hemifield, change_detection or order; a design "
+        "table; or files of trials"
+    )
     add_reading_options(parser, required=required, about=about)
     parser.add_argument("--locations", type=int, metavar="N", help="for a built-in paradigm")
 
 
 def design_from_options(args: argparse.Namespace) -> xr.Dataset:
     from tva_bayes.analysis.prediction.design_tables import design_from_table
-    from tva_bayes.analysis.prediction.paradigms import PARADIGMS, paradigm
+    from tva_bayes.analysis.prediction.paradigms import PARADIGM_NAMES, paradigm
 
     name, path = args.files[0], Path(args.files[0])
     is_missing = not path.exists() and not set(name) & set("*?")
-    if len(args.files) == 1 and not path.is_file() and (name in PARADIGMS or is_missing):
-        if name not in PARADIGMS:
-            raise unknown("file or paradigm", name, PARADIGMS)
+    if len(args.files) == 1 and not path.is_file() and (name in PARADIGM_NAMES or is_missing):
+        if name not in PARADIGM_NAMES:
+            raise unknown("file or paradigm", name, PARADIGM_NAMES)
         refuse_reading_options(args, "by", "encoding")
         return paradigm(name, locations=args.locations)
     if args.locations is not None:
@@ -48,12 +51,13 @@ def design_from_options(args: argparse.Namespace) -> xr.Dataset:
         return read_from_options(args)
     refuse_reading_options(args, "by", "encoding", "column", *_FOR_DESIGNS)
     options = reading_options(args)
-    return design_from_table(table, **{name: options[name] for name in ("columns", *_FOR_DESIGNS)})
+    wanted = ("task", "columns", *_FOR_DESIGNS)
+    return design_from_table(table, **{name: options[name] for name in wanted})
 
 
 def _design_table(args: argparse.Namespace) -> TextTable | None:
     """None if the files hold trials, or anything else that the reader of trials should judge."""
-    from tva_bayes.analysis.prediction.design_tables import is_design, is_design_title
+    from tva_bayes.analysis.prediction.design_tables import is_design_title, task_of_design
     from tva_bayes.data.files.header import standard_role
     from tva_bayes.data.files.tables import RaggedRowError, read_text_table
     from tva_bayes.data.names import match_column
@@ -73,7 +77,7 @@ def _design_table(args: argparse.Namespace) -> TextTable | None:
         return None
     titles = {match_column(title, table.cells.columns): role for role, title in columns.items()}
     renamed = table._replace(cells=table.cells.rename(columns=titles))
-    if "response" in columns or not is_design(renamed):
+    if "response" in columns or not task_of_design(renamed.cells.columns, args.task):
         return None
     args.column = [option for option in args.column if option.lower().endswith("=none")]
     return renamed

@@ -1,7 +1,10 @@
 """The trials Dataset, with its readers, checks and writers."""
 
+from typing import Any
+
+import tva_bayes
 from tva_bayes.common.files import safe_file_name, write_table, write_text
-from tva_bayes.data.checks import TrialCheck, check_trials
+from tva_bayes.data.checks import TrialCheck
 from tva_bayes.data.dataset import (
     MAX_ITEMS,
     covariate_frame,
@@ -9,15 +12,13 @@ from tva_bayes.data.dataset import (
     make_trials,
     split_trials,
 )
-from tva_bayes.data.export import write_csv, write_dat
-from tva_bayes.data.reading import read_trials
+from tva_bayes.data.export import write_dat
 from tva_bayes.data.summaries import display_types, error_rate, exposure_levels
 from tva_bayes.data.telling import notes
 
 __all__ = [
     "MAX_ITEMS",
     "TrialCheck",
-    "check_trials",
     "covariate_frame",
     "display_types",
     "error_rate",
@@ -25,11 +26,16 @@ __all__ = [
     "has_letters",
     "make_trials",
     "notes",
-    "read_trials",
     "safe_file_name",
     "split_trials",
-    "write_csv",
     "write_dat",
     "write_table",
     "write_text",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """These serve every task, so they live with the tasks. Users' scripts import them from here."""
+    if name not in ("read_trials", "check_trials", "write_csv"):
+        raise AttributeError(name)
+    return getattr(tva_bayes, name)

@@ -1,5 +1,6 @@
-"""`check_trials`: what a study holds, and what looks wrong, without fitting."""
+"""What a study holds, and what looks wrong, without fitting."""
 
+import functools
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tva_bayes.data.dataset import errors_known, group_keys
+from tva_bayes.data.dataset import errors_known
 from tva_bayes.data.summaries import display_types, exposure_levels
 from tva_bayes.data.suspects import suspects
 from tva_bayes.data.symbols import joined
@@ -34,7 +35,7 @@ class TrialCheck:
     def __str__(self) -> str:
         sections = {
             "What was read": _bullets(self.notes),
-            "Design (exposures in ms)": _table(self.design),
+            "Design (times in ms)": _table(self.design),
             "Mean scores": _table(self.scores),
             "Subjects": _table(self.subjects),
             "What looks wrong": _bullets(self.problems) or "Nothing.",
@@ -59,9 +60,20 @@ def _table(frame: pd.DataFrame) -> str:
     return f"{shown}\n... and {more:,} more rows" if more > 0 else shown
 
 
-def check_trials(trials: xr.Dataset, by: str | Iterable[str] | None = ()) -> TrialCheck:
-    """Summarise the design, scores and error rates, and list what looks wrong."""
-    keys = group_keys(trials, by)
+def summarised(
+    rows: pd.DataFrame, keys: pd.DataFrame, names: list[str], **columns: tuple[str, str]
+) -> pd.DataFrame:
+    """A row for each level of the further `keys` and of some columns, with its trials."""
+    splits = list(keys.columns[1:])
+    groups = [*(keys[n] for n in splits), *(rows[n] for n in names if n not in splits)]
+    # Subjects and conditions keep the order of the files, where 10 does not precede 2.
+    is_by_number = rows[names[-1]].dtype.kind in "iuf"
+    table = rows.groupby(groups, sort=is_by_number).agg(trials=("score", "size"), **columns)
+    clashes = {name: f"{name}_" for name in table.columns if name in table.index.names}
+    return table.rename(columns=clashes).reset_index()
+
+
+def check_reports(trials: xr.Dataset, keys: pd.DataFrame) -> TrialCheck:
     kinds = np.where(trials["target"].values, "T", np.where(trials["distractor"].values, "D", "0"))
     rows = pd.DataFrame(
         {
@@ -78,17 +90,7 @@ def check_trials(trials: xr.Dataset, by: str | Iterable[str] | None = ()) -> Tri
             "known": errors_known(trials),
         }
     )
-    splits = [keys[name] for name in keys.columns[1:]]
-
-    def summarise(names: list[str], **columns: tuple[str, str]) -> pd.DataFrame:
-        groups = [*splits, *(rows[name] for name in names if name not in keys.columns[1:])]
-        # Subjects and conditions keep the order of the files, where 10 does not precede 2.
-        table = rows.groupby(groups, sort="exposure" in names).agg(
-            trials=("score", "size"), **columns
-        )
-        clashes = {name: f"{name}_" for name in table.columns if name in table.index.names}
-        return table.rename(columns=clashes).reset_index()
-
+    summarise = functools.partial(summarised, rows, keys)
     design = summarise(
         (["condition"] if (rows["condition"] != "").any() else []) + ["display", "masked"],
         subjects=("subject", "nunique"),

@@ -75,18 +75,11 @@ def make_trials(
     if letters is not None:
         places.refuse((hits != reported).any(axis=1), "response and reported disagree.")
 
-    extra: dict[str, NDArray[Any]] = {}
-    for name, values in (covariates or {}).items():
-        column = _broadcast(name, values, size)
-        is_text = column.dtype.kind not in "iuf"
-        extra[covariate_name(name, extra)] = (
-            labels(pd.Series(column)).to_numpy(dtype=object) if is_text else column.astype(float)
-        )
     variables = {
-        "subject": labels(pd.Series(_broadcast("subject", subject, size))),
+        "subject": _broadcast("subject", subject, size),
         "exposure": _broadcast("exposure", exposure, size, float),
         "masked": _flags("masked", masked, size),
-        "condition": labels(pd.Series(_broadcast("condition", condition, size))),
+        "condition": _broadcast("condition", condition, size),
         "response": said,
         "errors": errors,
         "intrusions": intrusions,
@@ -95,7 +88,23 @@ def make_trials(
         "reported": reported,
         "letters": symbols,
     }
-    return assemble(variables | extra, places)
+    check_items(target, distractor, places)
+    check_exposure(np.asarray(variables["exposure"]), places)
+    return trials_from(variables, covariates or {})
+
+
+def trials_from(variables: Mapping[str, Any], covariates: Mapping[str, ArrayLike]) -> xr.Dataset:
+    """Trials that come from no file. The `variables` are sound, and have a row for each."""
+    size = np.shape(variables["subject"])
+    found = dict(variables)
+    found |= {name: labels(pd.Series(found[name])) for name in ("subject", "condition")}
+    for name, values in covariates.items():
+        column = _broadcast(name, values, size)
+        is_text = column.dtype.kind not in "iuf"
+        found[covariate_name(name, found)] = (
+            labels(pd.Series(column)).to_numpy(dtype=object) if is_text else column.astype(float)
+        )
+    return assemble(found, Places(np.full(size, ""), np.arange(1, size[0] + 1)))
 
 
 def _broadcast(
@@ -114,9 +123,7 @@ def _flags(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Flags:
     return array.astype(bool)
 
 
-def assemble(variables: Mapping[str, Any], places: Places) -> xr.Dataset:
-    """Validate arrays and join them. `subject` and `condition` come as pandas text."""
-    target, distractor = variables["target"], variables["distractor"]
+def check_items(target: Flags, distractor: Flags, places: Places) -> None:
     items = (target | distractor).sum(axis=1)
     places.refuse(
         items > MAX_ITEMS,
@@ -124,17 +131,20 @@ def assemble(variables: Mapping[str, Any], places: Places) -> xr.Dataset:
     )
     places.refuse((target & distractor).any(axis=1), "a position is both target and distractor.")
     places.refuse(~target.any(axis=1), "the display has no target.")
-    check_exposure(variables["exposure"], places)
+
+
+def assemble(variables: Mapping[str, Any], places: Places) -> xr.Dataset:
+    """Join any task's arrays. `subject` and `condition` come as pandas text."""
     places.refuse(variables["subject"] == "", "the subject is empty.")
     arrays = {**variables, "file": texts(pd.Series(places.file)), "line": places.line}
     for name in ("subject", "condition"):
         too_long = arrays[name].str.len() > MAX_LABEL_LENGTH
         places.refuse(too_long, f"the {name} is longer than {MAX_LABEL_LENGTH} characters.")
         arrays[name] = texts(arrays[name])
-    order = dict.fromkeys((*PER_TRIAL, *PER_LOCATION, *arrays))
+    order = dict.fromkeys(name for name in (*PER_TRIAL, *PER_LOCATION, *arrays) if name in arrays)
     return xr.Dataset(
         {name: (("trial", "location")[: arrays[name].ndim], arrays[name]) for name in order},
-        coords={"location": np.arange(1, target.shape[1] + 1)},
+        {"location": np.arange(1, arrays["target"].shape[1] + 1)} if "target" in arrays else {},
     )
 
 

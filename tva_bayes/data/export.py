@@ -12,9 +12,7 @@ import xarray as xr
 from tva_bayes.common.errors import InputError
 from tva_bayes.common.files import (
     is_plain_name,
-    refuse_existing,
     safe_file_name,
-    write_table,
     write_text,
 )
 from tva_bayes.data.dataset import covariate_frame, letters_known
@@ -49,17 +47,15 @@ def _as_table(trials: xr.Dataset) -> pd.DataFrame:
     return table.join(frame.drop(columns=list(PER_TRIAL)))
 
 
-def write_csv(trials: xr.Dataset, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-    """Write one table of all trials. It reads back equal, apart from `file` and `line`."""
-    if not overwrite:
-        refuse_existing(path)
+def report_table(trials: xr.Dataset) -> pd.DataFrame:
     table = _as_table(trials)
-    table["response"] = map_distinct(table["response"], as_letters)
-    write_table(table, path)
+    return table.assign(response=map_distinct(table["response"], as_letters))
 
 
 def dat_paths(trials: xr.Dataset, folder: str | PathLike[str]) -> dict[str, Path]:
     """Where `write_dat` puts each subject."""
+    if "reported" not in trials:
+        raise InputError("Only whole and partial report can be written as .dat files.")
     subjects = dict.fromkeys(map(str, trials["subject"].values))
     spellings, paths = Counter(map(str.casefold, subjects)), {}
     for subject in subjects:
@@ -80,6 +76,7 @@ def write_dat(
     What a .dat file cannot hold goes in NAME.dat.json beside it, which `read_trials` reads too.
     Of the covariates, it holds only those in `keep`.
     """
+    paths = dat_paths(trials, folder)
     table = _as_table(for_saving(trials, keep))
     table = pd.DataFrame({name: labels(column) for name, column in table.items()})
     dat = table[list(DAT_HEADER)].assign(
@@ -88,7 +85,6 @@ def write_dat(
     )
     further = table.drop(columns=["exposure", "targets", "distractors", "response"])
     members = table.groupby("subject", sort=False).indices
-    paths = dat_paths(trials, folder)
     if not overwrite and (existing := next(filter(Path.exists, paths.values()), None)):
         raise InputError(f"{existing} exists already. Choose another folder, or ask to overwrite.")
 

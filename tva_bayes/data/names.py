@@ -5,8 +5,16 @@ from collections.abc import Collection, Iterable
 
 from tva_bayes.common.errors import unknown
 
-REQUIRED_ROLES = ("exposure", "targets", "response")
-ROLES = (*REQUIRED_ROLES, "subject", "condition", "distractors", "masked", "is_target")
+ROLES = (
+    "exposure",
+    "targets",
+    "response",
+    "subject",
+    "condition",
+    "distractors",
+    "masked",
+    "is_target",
+)
 PER_TRIAL = (
     "subject",
     "exposure",

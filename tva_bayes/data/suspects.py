@@ -31,14 +31,21 @@ def suspects(trials: xr.Dataset, rows: pd.DataFrame) -> Iterator[str]:
         _unlike_conditions,
         _poor_reports,
         _unlikely_responses,
-        _short_runs,
-        _doubles,
     ):
         yield from sign(rows)
     if POSITIONS_IN_FILE in trials:
         sizes = trials[POSITIONS_IN_FILE].values
         if sizes.min() < trials.sizes["location"]:
             yield mapping_advice(sizes.tolist(), trials.sizes["location"])
+    yield from odd_subjects_and_levels(trials, rows, ["measured", "arrangement", "errors"])
+
+
+def odd_subjects_and_levels(
+    trials: xr.Dataset, rows: pd.DataFrame, about: list[str]
+) -> Iterator[str]:
+    """For any task. With the score, the columns `about` tell one run of trials from another."""
+    yield from _short_runs(rows)
+    yield from _doubles(rows, about)
     for name in trial_columns(trials):
         is_text = trials[name].dtype.kind in "OU" and name not in ("subject", "response", "file")
         if is_text and (twins := case_twins(labels(pd.Series(pd.unique(trials[name].values))))):
@@ -191,16 +198,14 @@ def _short_runs(rows: pd.DataFrame) -> Iterator[str]:
         )
 
 
-def _doubles(rows: pd.DataFrame) -> Iterator[str]:
+def _doubles(rows: pd.DataFrame, about: list[str]) -> Iterator[str]:
     """One person under two names."""
     names = pd.Series(rows["subject"].unique())
     spelling = names.str.casefold().str.replace(r"(^|[^0-9])0+([0-9])", r"\1\2", regex=True)
     spelling = spelling.str.replace(r"([0-9])[.,]0+$", r"\1", regex=True).str.replace(" ", "")
     if len(alike := names[spelling.duplicated(keep=False)]):
         yield f"Some subjects' names differ only in case, spaces or zeros: {listing(alike)}."
-    trials = rows[["measured", "arrangement", "score", "errors"]].assign(
-        order=rows.groupby("subject").cumcount()
-    )
+    trials = rows[[*about, "score"]].assign(order=rows.groupby("subject").cumcount())
     hashes = (
         pd.util.hash_pandas_object(trials, index=False).groupby(rows["subject"], sort=False).sum()
     )

@@ -75,6 +75,15 @@ def read_displays(
     targets: pd.Series, distractors: pd.Series, places: Places
 ) -> tuple[Texts, Flags, Flags]:
     """The letters, targets and distractors at each location."""
+    letters, target, distractor = read_items(targets, distractors, places)
+    check_letters(letters, places)
+    return letters, target, distractor
+
+
+def read_items(
+    targets: pd.Series, distractors: pd.Series, places: Places
+) -> tuple[Texts, Flags, Flags]:
+    """As `read_displays`, where any character stands for an item."""
     targets, distractors = compact(targets), compact(distractors)
     width, other_width = targets.str.len().to_numpy(), distractors.str.len().to_numpy()
     for cells in targets, distractors:
@@ -100,9 +109,7 @@ def read_displays(
     target_letters = by_position(targets, int(width.max()))
     distractor_letters = by_position(distractors.where(~absent, ""), int(width.max()))
     target, distractor = target_letters != "", distractor_letters != ""
-    letters = np.where(target, target_letters, distractor_letters)
-    check_letters(letters, places)
-    return letters, target, distractor
+    return np.where(target, target_letters, distractor_letters), target, distractor
 
 
 def compact(displays: pd.Series) -> pd.Series:

@@ -45,13 +45,15 @@ HISTOGRAM = Parameter(
 LAPSE = Parameter(
     "lapse",
     Prior("beta", (0.5, 12)),
-    meaning="the share of trials on which nothing can be stored",
+    meaning="the share of trials on which attention lapses, so that nothing is stored",
     typical=0.05,
     population=(0.05, 0),
     effect_size=1.5,
     attainable=True,
     is_main=True,
 )
+TYPICAL_LAPSE = replace(LAPSE, prior=Prior("beta", (1, 15)))
+"""That of a group's typical person."""
 
 
 @dataclass(frozen=True)

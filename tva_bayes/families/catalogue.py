@@ -8,10 +8,11 @@ import numpy as np
 
 from tva_bayes.common.errors import InputError
 from tva_bayes.common.workers import in_every_worker
-from tva_bayes.families import capacities, rates, thresholds
+from tva_bayes.families import answers, capacities, rates, thresholds
 from tva_bayes.families.capacities import CAPACITIES, Capacity
 from tva_bayes.families.maths import NUMPY, Array
 from tva_bayes.families.parameter import Description
+from tva_bayes.families.variation import VARIATIONS
 from tva_bayes.race.displays import MOST_ITEMS
 
 STATISTIC_ENDINGS = ("_sd", "_lower", "_upper", "_mark")
@@ -29,6 +30,9 @@ describe(capacities.CAPACITY, rates.SPEED, rates.EFFECTIVENESS, thresholds.T0, t
 describe(thresholds.SIGMA0, rates.SELECTIVITY, rates.PERSISTENCE, capacities.LAPSE)
 describe(capacities.ATTENTIVE, rates.LATERALITY, rates.WEIGHTS)
 describe(*(parameter for family in CAPACITIES.values() for parameter in family.parameters_for()))
+describe(*(variation.parameter for variation in VARIATIONS.values()))
+describe(answers.BIAS, answers.PROBE_WEIGHT, answers.PROBE_RATE, answers.REFERENCE_RATE)
+describe(answers.THRESHOLD_DIFFERENCE, answers.WINDOW)
 _BUILT_IN = frozenset(CAPACITIES)
 
 

@@ -25,7 +25,7 @@ type _Finding = tuple[str, str, ArrayLike]
 
 MEANINGS = {
     "fixed": "the model fixes it, so it is no estimate",
-    "floor": "next to nothing was reported, so the trials cannot measure it",
+    "floor": "next to nothing was seen, so the trials cannot measure it",
     "ceiling": "scores are at their ceiling, so the trials give only a limit for it",
     "unusual": "the person's own trials disagree with this pooled estimate; fit them alone too",
     "pooled": "the person's own trials say little, so it is mostly the group's value",
@@ -69,20 +69,17 @@ def _sharing_a_value(bound: BoundModel, quantity: str) -> Integers:
 def _limits(bound: BoundModel, point: Draws, names: list[str]) -> Iterator[_Finding]:
     """Floors and ceilings."""
     task, arranged = bound.task, bound.arranged
-    lucky, is_rising = task.headroom(
-        values_in(bound, point, arranged), arranged.shown, bound.trials
-    )
-    hits = task.scores(bound.trials)
+    headroom = task.headroom(values_in(bound, point, arranged), arranged.shown, bound.trials)
     columns = unit_columns(bound, point)
     for name in names:
         # Conditions that share a value also share what their trials say about it.
         sharing = _sharing_a_value(bound, name)
-        trials, all_hits, all_lucky, rising = (
+        trials, beyond_luck, variance, rising = (
             np.bincount(sharing[bound.unit_of_trial], values)[sharing]
-            for values in (None, hits, lucky, is_rising)
+            for values in (None, *headroom)
         )
-        needed = np.maximum(_FLOOR * trials, 3 * np.sqrt(all_lucky))
-        yield name, "floor", all_hits - all_lucky < needed
+        needed = np.maximum(_FLOOR * trials, 3 * np.sqrt(variance))
+        yield name, "floor", beyond_luck < needed
         if Column.of(name).about.needs_rising_scores:
             yield name, "ceiling", rising < _FEWEST_BELOW_CEILING * trials
         if name == "K":

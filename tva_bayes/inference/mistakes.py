@@ -22,6 +22,7 @@ _FEW = 0.25
 def check_design(bound: BoundModel) -> None:
     """For new fits only, so that saved ones always open."""
     refuse_unclear_levels(bound.trials, bound.factors)
+    bound.task.refuse_mistakes(bound.trials)
     if POSITIONS_IN_FILE not in bound.frame:
         return
     sizes, locations = bound.frame[POSITIONS_IN_FILE].unique(), bound.trials.sizes["location"]

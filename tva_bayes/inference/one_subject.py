@@ -38,6 +38,7 @@ from tva_bayes.model.identification import Identification, identify
 from tva_bayes.model.results import fit_quality, result_columns, row_values
 from tva_bayes.model.specification import METHODS, Model
 from tva_bayes.model.variables import posterior_draws
+from tva_bayes.tasks.catalogue import task_of
 
 _VERSION = version("tva-bayes")
 _LIBRARIES = ("PyMC", "PyTensor", "nutpie", "Numba", "NumPy", "SciPy")
@@ -70,9 +71,9 @@ def trials_digest(trials: xr.Dataset, names: list[str] | None = None) -> str:
 def seed_for(trials: xr.Dataset, seed: int) -> np.random.SeedSequence:
     """Random numbers that depend on a subject's own trials, and not on who else is fitted."""
     check_seed(seed)
-    return np.random.SeedSequence(
-        [int(seed), int(trials_digest(trials, ["exposure", "reported"]), 16)]
-    )
+    task = task_of(trials)
+    digest = trials_digest(trials, [task.shown_columns[0], task.response_column])
+    return np.random.SeedSequence([int(seed), int(digest, 16)])
 
 
 def fingerprint(
@@ -82,7 +83,7 @@ def fingerprint(
     settings = dataclasses.asdict(sampler or Sampler()) if method == "nuts" else None
     parts = [
         trials_digest(trials),
-        model.replace(method=method).to_dict(),
+        model.for_trials(trials).replace(method=method).to_dict(),
         settings,
         int(seed),
         _VERSION,
@@ -155,10 +156,11 @@ def sampled_outcome(bound: BoundModel, sampled: Sampled, identification: Identif
     attrs["sampler"] = json.dumps(dataclasses.asdict(sampled.sampler))
     problems = sampled.verdict.problems
     del attrs["problems"]
+    responses = bound.trials[bound.task.response_column]
     groups = {
         "posterior": sampled.posterior,
         "sample_stats": sampled.statistics,
-        "observed_data": xr.Dataset({"report": bound.trials["reported"].astype(np.int8)}),
+        "observed_data": xr.Dataset({bound.task.observed_name: responses.astype(np.int8)}),
         "estimates": estimates_dataset(summaries, identification.unidentified, quality, marks),
     }
     problems = [*problems, advice(sampled.verdict)] if problems else []
@@ -172,6 +174,10 @@ def information_criteria(loglik: float, parameters: int, trials: int) -> dict[st
         "aic": -2 * loglik + 2 * parameters,
         "bic": -2 * loglik + parameters * math.log(trials),
     }
+
+
+def is_histogram_known(unidentified: list[str]) -> bool:
+    return not any(Column.of(name).quantity == "m" for name in unidentified)
 
 
 def _maximum_outcome(
@@ -222,7 +228,7 @@ def _maximum_outcome(
     }
     drawn = coordinates.draws(maximum.x[None])
     quality = fit_quality(bound, drawn)
-    if "m" in bound.parameters:
+    if "m" in bound.parameters and is_histogram_known(identification.unidentified):
         m = bound.task.histogram(row_values(bound, drawn, bound.units), NUMPY, lapses=False)[0]
         quality = quality.assign(**shifted_binomial(np.resize(m, (len(quality), m.shape[1]))))
     errors = {name: own for name, own in errors.items() if name not in identification.unidentified}

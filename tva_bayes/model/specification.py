@@ -6,7 +6,7 @@ import math
 import numbers
 import re
 import tomllib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -14,19 +14,25 @@ from typing import Any, Self
 
 import xarray as xr
 
+from tva_bayes.common.advice import option as spelt
 from tva_bayes.common.errors import InputError, unknown
 from tva_bayes.families.capacities import CAPACITIES
 from tva_bayes.families.priors import Prior
 from tva_bayes.families.thresholds import THRESHOLDS
+from tva_bayes.families.variation import VARIATIONS
 from tva_bayes.model.formulas.formula import Formula
 from tva_bayes.race.displays import MOST_ITEMS
+from tva_bayes.tasks.catalogue import REPORT, TASKS, task_name, task_named
+from tva_bayes.tasks.change_detection import TESTS
 from tva_bayes.tasks.options import OPTIONAL, Options
-from tva_bayes.tasks.report import ReportTask
 from tva_bayes.tasks.task import Task
 
 METHODS = ("nuts", "ml")
 _PRIOR_PARTS = ("effect", "spread")
 _CHOICES: dict[str, Collection[str]] = {
+    "task": TASKS,
+    "variation": ("none", *VARIATIONS),
+    "test": TESTS,
     "capacity": CAPACITIES,
     "threshold": THRESHOLDS,
     "weights": ("location", "equal", "region"),
@@ -43,6 +49,8 @@ class Model(Options):
 
     Parameters
     ----------
+    task
+        "report", "change_detection" or "order". A model that does not say takes the trials' task.
     capacity
         K: "free", "traditional", "binomial", "betabinomial", "hypergeometric", "probit", or a
         family from `register_capacity`.
@@ -61,6 +69,14 @@ class Model(Options):
     guessing
         Whether letters are also guessed, from an `alphabet` of that many. By default, wherever
         the responses are letters, and from the letters that the displays use.
+    variation
+        What else varies from trial to trial: "none", "C", or "w" between two `regions`.
+    test
+        In change detection, whether the test is one "probe" or the "whole" display.
+    tau, window, simultaneous
+        In temporal order, whether the thresholds differ, whether order cannot be told within a
+        window, and whether the answer is then "simultaneous" or a guess. By default the last two
+        hold if that answer was ever given.
     priors, fixed, bounds
         By parameter: ``{"C": "lognormal(50, 1)"}``, ``{"t0": 0}``, ``{"t0": (0, math.inf)}``.
     formulas
@@ -77,7 +93,7 @@ class Model(Options):
         for option, choices in _CHOICES.items():
             if getattr(self, option) not in list(choices):
                 raise unknown(f"{option} option", getattr(self, option), choices)
-        for option in ("lapses", "guessing"):
+        for option in (*OPTIONAL.values(), "simultaneous"):
             if not isinstance(getattr(self, option), bool | None):
                 raise InputError(f"{option} must be true or false.")
         formulas = [self.formulas] if isinstance(self.formulas, str) else self.formulas
@@ -98,10 +114,33 @@ class Model(Options):
             object.__setattr__(self, option, value)
         if "region" in (self.weights, self.speed, self.selectivity) and not self.regions:
             raise InputError("Name the regions, such as left = [1, 2, 3] and right = [4, 5, 6].")
+        if self.variation == "w" and len(self.regions) != 2:
+            raise InputError(
+                "Name the two regions that attention drifts between, as in "
+                f"{spelt('regions', {'left': [1, 2, 3], 'right': [4, 5, 6]})}."
+            )
+        self._check_task()
         self._check_names()
 
+    def _check_task(self) -> None:
+        for task in TASKS:
+            for option in set(task_named(task).own_options) - set(self.kind.own_options):
+                if getattr(self, option) and getattr(self, option) != getattr(Options(), option):
+                    raise InputError(
+                        f"{spelt(option)} is for {spelt('task', task)}, not for "
+                        f"{self.kind.form.title}."
+                    )
+
+    def _unknown(self, kind: str, name: str, valid: Iterable[str]) -> InputError:
+        for task in (task for task in TASKS if task != self.task):
+            own = task_named(task).parameter_names(Options(tau=True, window=True))
+            if name.partition(".")[0] in set(own) - set(self.kind.parameter_names(Options())):
+                return InputError(f"{name} needs {spelt('task', task)}, with a model that has it.")
+        return unknown(kind, name, valid)
+
     def _check_names(self) -> None:
-        undecided = [name for name, option in OPTIONAL.items() if getattr(self, option) is None]
+        options = ("lapses", *self.kind.own_options)
+        undecided = [n for n, o in OPTIONAL.items() if o in options and getattr(self, o) is None]
         valid = [*self.parameter_names, *undecided]
         if self.capacity != "traditional" and "K" in (*self.fixed, *self.bounds, *self.priors):
             raise InputError(
@@ -110,7 +149,7 @@ class Model(Options):
             )
         for name in (*self.fixed, *self.bounds):
             if name not in valid:
-                raise unknown("parameter", name, valid)
+                raise self._unknown("parameter", name, valid)
         for name in {"w", "m"} & set(self.bounds):
             raise InputError(f"{name} can be fixed, but has no single range to bound.")
         priors = [*valid, "m", *(f"{n}.{part}" for n in valid for part in _PRIOR_PARTS)]
@@ -123,7 +162,7 @@ class Model(Options):
             )
         for name, text in self.priors.items():
             if name not in priors:
-                raise unknown("prior on", name, dict.fromkeys(priors))
+                raise self._unknown("prior on", name, dict.fromkeys(priors))
             wanted = "dirichlet" if name == "m" else "normal" if _needs_normal(name) else None
             family = Prior.parse(text).family
             if family != wanted and (wanted or family == "dirichlet"):
@@ -132,20 +171,26 @@ class Model(Options):
                 )
         for name in self.formula_by_parameter():
             if name not in valid or name == "m":
-                raise unknown(
+                raise self._unknown(
                     "parameter", name, dict.fromkeys("K" if n == "m" else n for n in valid)
                 )
             if name in self.fixed:
                 raise InputError(f"{name} is fixed, so it cannot have a formula.")
 
     @property
-    def task(self) -> type[Task[Any, Any]]:
-        return ReportTask
+    def kind(self) -> type[Task[Any, Any]]:
+        """The class of its task."""
+        return task_named(self.task)
+
+    def for_trials(self, trials: xr.Dataset) -> Self:
+        """With the trials' task."""
+        task = task_name(trials, self.task)
+        return self if task == self.task else self.replace(task=task)
 
     @property
     def parameter_names(self) -> list[str]:
         """Its parameters. The trials may leave some out, and may add `lapse` and `guess`."""
-        return self.task.parameter_names(self)
+        return self.kind.parameter_names(self)
 
     @property
     def columns(self) -> list[str]:
@@ -154,7 +199,7 @@ class Model(Options):
         return list(dict.fromkeys([*in_formulas, *self.reference]))
 
     def formula_by_parameter(self) -> dict[str, Formula]:
-        aliases = self.task.aliases(self)
+        aliases = self.kind.aliases(self)
         formulas: dict[str, Formula] = {}
         for formula in map(Formula.parse, self.formulas):
             for name in formula.parameters:
@@ -166,6 +211,19 @@ class Model(Options):
         """Without the guessing, and outside a group the lapses, that it does not ask for."""
         lapses = self.lapses if group else bool(self.wants("lapse"))
         return self.replace(lapses=lapses, guessing=bool(self.wants("guess")))
+
+    def rivals(self, *, group: bool = False) -> list[Self]:
+        """The models that its task compares by default, with the rest of its options."""
+        if self.task == REPORT:
+            base = self.as_in_the_paper(group=group)
+            return [base.variant(**options) for options in self.kind.rivals]
+        found, stated = [], {o for name, o in OPTIONAL.items() if self.wants(name) is not None}
+        for options in self.kind.rivals:
+            capacity = options.get("capacity", self.capacity)
+            switches = {k: v for k, v in options.items() if k not in (*stated, "capacity")}
+            model = self.variant(capacity=capacity, threshold=self.threshold)
+            found.append(model.replace(**switches))
+        return list(dict.fromkeys(found))
 
     def variant(self, *, capacity: str, threshold: str) -> Self:
         """This model with other families, less whatever it says of parameters that they lack."""
@@ -207,13 +265,15 @@ class Model(Options):
         return hash(json.dumps(self.to_dict(), sort_keys=True))
 
     def __repr__(self) -> str:
-        default = Model().to_dict() | {"capacity": None, "threshold": None}
+        default = Model().to_dict()
+        if self.task == REPORT:
+            default |= {"capacity": None, "threshold": None}
         changed = (f"{k}={v!r}" for k, v in self.to_dict().items() if v != default[k])
         return f"Model({', '.join(changed)})"
 
     @property
     def label(self) -> str:
-        return self.name or f"{self.capacity} K, {self.threshold.replace('_', ' ')} t0"
+        return self.name or self.kind.label(self)
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -246,14 +306,6 @@ class Model(Options):
         if group is None:
             group = len(set(trials["subject"].values)) > 1
         return build_model(bound_model(self, trials, group=group))
-
-
-PAPER_MODELS = tuple(
-    {"capacity": capacity, "threshold": threshold}
-    for capacity in ("traditional", "free")
-    for threshold in ("constant", "gaussian")
-)
-"""The options that make the paper's four models, simplest first."""
 
 
 def _needs_normal(prior_name: str) -> bool:

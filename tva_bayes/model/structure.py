@@ -76,13 +76,17 @@ class Structure:
     summaries: Summaries
 
     @staticmethod
-    def of(stated: Model, trials: xr.Dataset, *, group: bool = False) -> Structure:
+    def of(
+        stated: Model, trials: xr.Dataset, *, group: bool = False, is_given: bool = False
+    ) -> Structure:
+        """`is_given` is for parameters that are known, and need not be told apart by the trials."""
         limit = MOST_GROUP_TRIALS if group else MOST_TRIALS
-        if (count := trials.sizes["trial"]) > limit:
+        if (count := trials.sizes["trial"]) > limit and not is_given:
             raise InputError(f"One fit takes at most {limit:,} trials, not {count:,}.")
         refuse_dropped(trials, stated.columns)
-        model, notes = stated.task.resolve(stated, trials, group=group)
-        task = model.task(model, trials, group=group)
+        stated = stated.for_trials(trials)
+        model, notes = stated.kind.resolve(stated, trials, group=group)
+        task = model.kind(model, trials, group=group, is_given=is_given)
         return Structure.around(task, stated, model, trials, notes)
 
     @staticmethod

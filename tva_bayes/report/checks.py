@@ -10,9 +10,11 @@ from matplotlib.ticker import MaxNLocator
 
 from tva_bayes.analysis.prediction.checks import PredictiveCheck
 from tva_bayes.analysis.prediction.predictions import Prediction
+from tva_bayes.common.errors import InputError
 from tva_bayes.data.values import listing
 from tva_bayes.report import style
 from tva_bayes.report.formats import intervals, number
+from tva_bayes.report.glossary import AXES
 from tva_bayes.report.methods import add_for_paper
 from tva_bayes.report.page import Page
 
@@ -23,6 +25,13 @@ _MOST_ROWS = 200
 def _split_by(table: pd.DataFrame) -> list[str]:
     """The columns that a check was split by, which come before `display`."""
     return list(table.columns[: list(table.columns).index("display")])
+
+
+def _cell(table: pd.DataFrame) -> list[str]:
+    """The columns that say what was shown. Scores are drawn against the last."""
+    own = table.columns[len(_split_by(table)) :]
+    axis = next(name for name in AXES if name in own)
+    return ["display", *(["masked"] if "masked" in own else []), axis]
 
 
 def _groups(table: pd.DataFrame, names: list[str]) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -65,17 +74,21 @@ def _draw(axes: Axes, part: pd.DataFrame, x: str, colour: str, label: str = "") 
 
 def _score_figure(table: pd.DataFrame, split: list[str]) -> Figure:
     figure, panels = _panels(table, split)
-    kinds = [label for label, _ in _groups(table, ["display", "masked"])]
+    *series_by, axis = _cell(table)
+    kinds = [label for label, _ in _groups(table, series_by)]
     for axes, part in panels:
-        for label, series in _groups(part, ["display", "masked"]):
-            _draw(axes, series, "exposure", style.colour(kinds.index(label)), label)
-        axes.set(xlabel="Exposure (ms)", ylabel="Mean score", xlim=(0, None))
+        for label, series in _groups(part, series_by):
+            _draw(axes, series, axis, style.colour(kinds.index(label)), label)
+        axes.set(xlabel=AXES[axis], ylabel=table.attrs.get("label", "Mean score"))
+        axes.set_xlim(None if axis == "soa" else 0)
     style.share_limits([axes for axes, _ in panels])
     style.add_legend(panels[0][0])
     return figure
 
 
 def _share_figure(table: pd.DataFrame, x: str, y: str) -> Figure:
+    if table.empty:
+        raise InputError("This figure is only for whole and partial report.")
     figure, panels = _panels(table, [*_split_by(table), "display"])
     for axes, part in panels:
         _draw(axes, part, x, style.colour(0))
@@ -110,7 +123,7 @@ def plot_prediction(prediction: Prediction) -> Figure:
 
 
 def _mean_prediction(prediction: Prediction) -> pd.DataFrame:
-    scores, cell = prediction.scores, ["display", "masked", "exposure"]
+    scores, cell = prediction.scores, _cell(prediction.scores)
     names = {"mean_score": "predicted", "mean_score_lower": "lower", "mean_score_upper": "upper"}
     people = scores.groupby([*_split_by(scores), *cell], dropna=False)[list(names)].mean()
     cells = people.rename(columns=names).groupby(cell)
@@ -153,8 +166,10 @@ def prediction_report(
 
 
 def _compact(scores: pd.DataFrame) -> pd.DataFrame:
-    cells = scores[[*_split_by(scores), "display", "masked"]].assign(
-        **{"exposure (ms)": [number(value, 0) for value in scores["exposure"]]}
+    *names, axis = _cell(scores)
+    title = "set size" if axis == "set_size" else f"{axis} (ms)"
+    cells = scores[[*_split_by(scores), *names]].assign(
+        **{title: [number(value, 0) for value in scores[axis]]}
     )
     if "observed" in scores and scores["observed"].notna().any():
         cells["observed"] = [number(value, 2) for value in scores["observed"]]
@@ -171,12 +186,12 @@ def add_checks(page: Page, check: PredictiveCheck, *, prior: bool = False) -> No
         "Points are the data. One with a red edge lies outside its bar.",
         "" if prior else "A sound model leaves up to one in twenty outside. Look for patterns.",
     )
-    page.figure(
-        plot_score_check(check), "Mean scores by exposure, display type and masking.", name="scores"
-    )
-    page.figure(plot_position_check(check), "Targets reported at each position.", name="positions")
-    page.figure(plot_distribution_check(check), "How often each score occurs.", name="distribution")
+    page.figure(plot_score_check(check), "Mean scores for each kind of display.", name="scores")
+    if len(check.positions):
+        positions, distribution = plot_position_check(check), plot_distribution_check(check)
+        page.figure(positions, "Targets reported at each position.", name="positions")
+        page.figure(distribution, "How often each score occurs.", name="distribution")
     with page.details("Mean scores as a table"):
         shown = check.scores.head(_MOST_ROWS)
         more = " The rest are in check_scores.csv." if len(check.scores) > _MOST_ROWS else ""
-        page.table(shown, f"Exposures are in ms.{more}", flagged=shown["outside"])
+        page.table(shown, f"Times are in ms.{more}", flagged=shown["outside"])

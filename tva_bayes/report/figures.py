@@ -1,4 +1,4 @@
-"""A subject's figures: scores against exposure, and the histogram of K."""
+"""A subject's figures: observed and predicted scores, and the histogram of K."""
 
 import numpy as np
 import xarray as xr
@@ -13,9 +13,11 @@ from tva_bayes.analysis.prediction.curves import (
     figure_draws,
     score_series,
 )
+from tva_bayes.common.errors import InputError
 from tva_bayes.inference.view import FitView
 from tva_bayes.model.draws import Draws
 from tva_bayes.report import style
+from tva_bayes.report.glossary import AXES
 
 FEW_TRIALS = 4
 _MARKERS = "osD^v"
@@ -53,10 +55,15 @@ def subject_figure(
 ) -> Figure:
     """`draws` are from `figure_draws`, which all subjects of a group fit can share."""
     subject = choose_subject(view, subject)
+    task = view.bound.task
+    if not (task.max_k or scores):
+        raise InputError(f"K has no part in {task.form.title}.")
+    capacity = capacity and bool(task.max_k)
     panels = _panels(score_series(view, subject, draws or figure_draws(view))) if scores else {}
     figure, axes = _fixed_layout(len(panels) + capacity, wide_first=len(panels) == 1 and capacity)
     for panel, (title, series) in zip(axes, panels.items(), strict=False):
         _draw_scores(panel, series, name_conditions=not title)
+        panel.set_ylabel(task.score_label)
         style.set_title(panel, title or "Observed and predicted scores")
     if capacity:
         _draw_capacity(axes[-1], view, subject)
@@ -116,12 +123,13 @@ def _fixed_layout(panels: int, *, wide_first: bool) -> tuple[Figure, list[Axes]]
 
 
 def _draw_scores(axes: Axes, series: list[Series], *, name_conditions: bool) -> None:
-    exposures = np.concatenate([one.exposure for one in series])
-    side_by_side = np.ptp(exposures) == 0
-    half_width = 0.3 if side_by_side else 0.025 * exposures.max()
+    levels = np.concatenate([one.levels for one in series])
+    axis = series[0].axis
+    side_by_side = np.ptp(levels) == 0
+    half_width = 0.3 if side_by_side else 0.025 * levels.max()
     for index, one in enumerate(series):
         colour, marker = style.colour(index), _MARKERS[index % len(_MARKERS)]
-        x = np.array([float(index)]) if side_by_side else one.exposure
+        x = np.array([float(index)]) if side_by_side else one.levels
         grid = one.grid if len(one.grid) > 1 else x + np.array([-half_width, half_width])
         if one.band is not None:
             axes.fill_between(grid, *one.band, color=colour, alpha=0.2, linewidth=0)
@@ -136,16 +144,16 @@ def _draw_scores(axes: Axes, series: list[Series], *, name_conditions: bool) -> 
         (points,) = axes.plot(x, mean, marker, color=colour, label=style.plain(name))
         points.set(markersize=5.5, markeredgecolor="white", markeredgewidth=0.5)
     if side_by_side:
-        axes.set(xticks=[], xlabel=f"Displays, all at {exposures[0]:.0f} ms")
+        axes.set(xticks=[], xlabel=f"{AXES[axis]} is {levels[0]:.0f} throughout")
         axes.set_xlim(-0.6, 1.5 * len(series))
     else:
-        axes.set(xlabel="Exposure (ms)", xlim=(0, None))
+        axes.set(xlabel=AXES[axis], xlim=(None if axis == "soa" else 0, None))
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     top = max(axes.get_ylim()[1], 1)
-    axes.set(ylabel="Targets reported", ylim=(-0.03 * top, top))
+    axes.set(ylim=(-0.03 * top, top))
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.legend(
-        loc="lower right",
+        loc="lower right" if axis == "exposure" else "best",
         ncols=1 + (len(series) > 8),
         edgecolor=style.FAINT,
         framealpha=0.6,

@@ -6,6 +6,13 @@ import pandas as pd
 
 from tva_bayes.families.catalogue import Column
 
+AXES = {
+    "exposure": "Exposure (ms)",
+    "set_size": "Set size",
+    "soa": "SOA (ms): below 0, the probe came first",
+}
+"""The columns that scores are drawn against."""
+
 
 def is_effect(quantity: str) -> bool:
     return bool(Column.of(quantity).term)
@@ -31,7 +38,10 @@ def quantities(table: pd.DataFrame) -> list[str]:
 
 def main_quantities(names: Iterable[str]) -> list[str]:
     """Those that a paper would report."""
-    return [name for name in names if not is_effect(name) and Column.of(name).about.is_main]
+    names = list(names)
+    # Papers on change detection give the capacity of someone who is attending.
+    also = ["K_attentive"] if "bias" in names else []
+    return [n for n in names if n in also or (not is_effect(n) and Column.of(n).about.is_main)]
 
 
 def main_rows(table: pd.DataFrame) -> pd.DataFrame:

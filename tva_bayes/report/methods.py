@@ -55,9 +55,8 @@ def software(fits: Sequence[Mapping[str, Any]] = ()) -> str:
     libraries = [f"{name} {release}" for each in used for name, release in each.items()]
     built_on = f", on {joined(libraries)}" if libraries else ""
     return (
-        "The analysis rests on the Theory of Visual Attention (TVA; Bundesen, 1990), as extended "
-        f"to variation between trials (Dyrholm et al., 2011). It was done in tva-bayes {own}"
-        f"{built_on} (for PyMC, see Abril-Pla et al., 2023)."
+        "The analysis rests on the Theory of Visual Attention (TVA; Bundesen, 1990). It was done "
+        f"in tva-bayes {own}{built_on} (for PyMC, see Abril-Pla et al., 2023)."
     )
 
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import pandas as pd
 import xarray as xr
 
-from tva_bayes.data import check_trials
 from tva_bayes.data.telling import anonymous_notes
 from tva_bayes.families.parameter import Parameter
 from tva_bayes.model.priors import CORRELATION_ETA
@@ -15,6 +14,8 @@ from tva_bayes.model.structure import Structure
 from tva_bayes.report.formats import interval
 from tva_bayes.report.glossary import label
 from tva_bayes.report.page import Page
+from tva_bayes.tasks.catalogue import task_of
+from tva_bayes.tasks.files import check_trials
 
 _MOST_DESIGN_ROWS = 100
 
@@ -26,8 +27,8 @@ def add_trials(page: Page, trials: xr.Dataset, by: str | Iterable[str] | None = 
     if check.problems:
         page.caution("Some things in the trials deserve a look", check.problems)
     else:
-        page.text("The checks of timing, scores and error rates found nothing suspicious.")
-    caption = "A display such as 2T4D has 2 targets and 4 distractors. Exposures are in ms."
+        page.text("The checks of the design and the responses found nothing suspicious.")
+    caption = task_of(trials).legend
     if (more := len(check.design) - _MOST_DESIGN_ROWS) > 0:
         caption += f" Another {more:,} rows are not shown."
     with page.details("The design", opened=len(check.design) <= 12):

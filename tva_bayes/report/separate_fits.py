@@ -76,7 +76,7 @@ def _joined(parts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
     """One Dataset for each kind of study among them."""
     kinds = defaultdict(list)
     for part in parts:
-        kinds[frozenset(part.data_vars), part.sizes["location"]].append(part)
+        kinds[frozenset(part.data_vars), part.sizes.get("location")].append(part)
     studies = []
     for alike in kinds.values():
         told = list(dict.fromkeys(note for part in alike for note in anonymous_notes(part)))
@@ -118,8 +118,11 @@ def fit_report(
     page.text(
         "Points are observed mean scores, with one standard error either side; hollow ones stand",
         f"for fewer than {FEW_TRIALS} trials. Lines are the model's predictions, with {band}. If",
-        "the model suits someone, most of their error bars reach the line. Beside the scores is",
-        "how often memory had room for each number of items, with 95% intervals.",
+        "the model suits someone, most of their error bars reach the line.",
+        "Beside the scores is how often memory had room for each number of items, with 95% "
+        "intervals. A ? stands for a share that the design cannot tell."
+        if "K" in table
+        else "",
         "Click a name to open or close it.",
     )
     for position, result in enumerate(results):

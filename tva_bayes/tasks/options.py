@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-OPTIONAL = {"lapse": "lapses", "guess": "guessing"}
+OPTIONAL = {"lapse": "lapses", "guess": "guessing", "tau": "tau", "window": "window"}
 """The parameters that the trials decide on unless the model does, and the option for each."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    task: str = "report"
     capacity: str = "free"
     threshold: str = "gaussian"
     weights: str = "location"
@@ -21,6 +22,11 @@ class Options:
     max_k: int | None = None
     guessing: bool | None = None
     alphabet: int | None = None
+    variation: str = "none"
+    test: str = "probe"
+    tau: bool | None = None
+    window: bool | None = None
+    simultaneous: bool | None = None
     priors: Mapping[str, str] = field(default_factory=dict)
     fixed: Mapping[str, float | Sequence[float]] = field(default_factory=dict)
     bounds: Mapping[str, Sequence[float]] = field(default_factory=dict)
@@ -35,7 +41,7 @@ class Options:
         return [name.strip() for text in self.formulas for name in text.split("~")[0].split("+")]
 
     def wants(self, name: str) -> bool | None:
-        """Whether it has `lapse` or `guess`: as its option says, or because it speaks of it."""
+        """Whether it has an `OPTIONAL` parameter: as its option says, or since it speaks of it."""
         if (stated := getattr(self, OPTIONAL[name])) is not None:
             return bool(stated)
         named = [*self.fixed, *self.bounds, *self.priors, *self.with_formulas]

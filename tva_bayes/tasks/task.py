@@ -16,10 +16,12 @@ import xarray as xr
 
 from tva_bayes.common.arrays import Flags, Floats, Integers
 from tva_bayes.common.errors import InputError
+from tva_bayes.data.reading import Form
 from tva_bayes.families.capacities import Capacity
 from tva_bayes.families.catalogue import Quantity
 from tva_bayes.families.maths import Array, Arrays, Maths
 from tva_bayes.families.parameter import Parameter
+from tva_bayes.race.rows import distinct_rows
 from tva_bayes.tasks.options import Options
 
 
@@ -46,7 +48,9 @@ class Limits(NamedTuple):
 class Headroom(NamedTuple):
     """By trial, what tells whether scores are at their floor or their ceiling."""
 
-    by_luck: Floats
+    beyond_luck: Floats
+    """Its mean is 0 for someone who sees nothing."""
+    variance_of_luck: Floats
     is_rising: Flags
     """Whether an easier display would give a higher score."""
 
@@ -62,18 +66,35 @@ def by_row(values: Arrays, cell_of_row: Mapping[str, Array]) -> Arrays:
 class Task[Shown, Observed](ABC):
     """`Shown` holds the arrays that describe some trials, and `Observed` those of the responses."""
 
+    form: ClassVar[Form]
     shown_columns: ClassVar[tuple[str, ...]]
     """The variables of the trials that say what was shown."""
-    capacity: Capacity
-    max_k: int
+    response_column: ClassVar[str]
+    observed_name: ClassVar[str]
+    """What PyMC and ArviZ call the responses."""
+    own_options: ClassVar[tuple[str, ...]]
+    """Those that it acts on, among the options that not every task has."""
+    rivals: ClassVar[tuple[dict[str, Any], ...]]
+    """The options of the models that `compare` tries by default, simplest first."""
+    score_label: ClassVar[str]
+    """For the axis of a figure."""
+    legend: ClassVar[str]
+    """How to read a table of its design."""
+
+    capacity = Capacity([], lambda *_: np.ones((1, 1)))
+    """A task in which K has no part keeps this one, which has no parameters."""
+    max_k = 0
     edges: Mapping[str, Edge] = {}
     blurred_edges: Mapping[str, Edge] = {}
     """Edges that can be passed, but that still shape one subject's posterior."""
     reported_as: Mapping[str, tuple[str, float]] = {}
     """Parameters that stand for another quantity: its name, and the factor that gives it."""
 
-    def __init__(self, options: Options, trials: xr.Dataset, *, group: bool) -> None:
-        """`options` have been through `resolve`."""
+    def __init__(
+        self, options: Options, trials: xr.Dataset, *, group: bool, is_given: bool = False
+    ) -> None:
+        """`options` have been through `resolve`. The parameters of a task that `is_given` them
+        need not be ones that these trials could tell apart."""
         self.options, self.is_group = options, group
         self.parameters: dict[str, Parameter] = {}
         self.fixed: dict[str, Floats] = {}
@@ -125,6 +146,21 @@ class Task[Shown, Observed](ABC):
         """Before any trials are known."""
 
     @staticmethod
+    @abstractmethod
+    def label(options: Options) -> str:
+        """What reports call a model that has no name."""
+
+    @property
+    def families(self) -> dict[str, str]:
+        """Those of K and t0, for a table. Each is blank if it has no part."""
+        return {"capacity": "", "threshold": ""}
+
+    @property
+    def variability(self) -> tuple[str, ...]:
+        """The parameters that say how trials differ from each other."""
+        return (*self.capacity.names, "lapse")
+
+    @staticmethod
     def aliases(options: Options) -> dict[str, str]:
         """The parameters that a formula acts on when it names a quantity."""
         return {}
@@ -153,6 +189,14 @@ class Task[Shown, Observed](ABC):
 
     # The trials
 
+    @staticmethod
+    @abstractmethod
+    def cells(trials: xr.Dataset) -> pd.DataFrame:
+        """What figures and checks group the trials by.
+
+        The first column, `display`, names a series, and scores are drawn against the last.
+        """
+
     @abstractmethod
     def arrange(self, trials: xr.Dataset, cell_of_trial: Mapping[str, Integers]) -> Shown:
         """Any trials, fitted or not, so that nothing is computed twice."""
@@ -170,6 +214,10 @@ class Task[Shown, Observed](ABC):
     def scores(responses: Mapping[Any, Any]) -> Integers:
         """One number for each trial, from trials or from what `simulate` gives."""
 
+    def measures(self, responses: Mapping[Any, Any]) -> dict[str, Integers]:
+        """The scores that figures show, by name if there are several."""
+        return {"": self.scores(responses)}
+
     @abstractmethod
     def kinds(self, shown: Shown) -> Floats:
         """A row for each trial. Trials with equal rows have the same predictions."""
@@ -178,14 +226,29 @@ class Task[Shown, Observed](ABC):
         """Raise if the responses leave nothing to estimate."""
         return
 
+    def refuse_mistakes(self, trials: xr.Dataset) -> None:
+        """Raise if the responses seem to be coded otherwise than the model takes them."""
+        return
+
+    def refuse_to_predict(self, trials: xr.Dataset) -> None:
+        """Raise if these trials depend on something that the fitted ones could not tell."""
+        return
+
     # The likelihood and its predictions
 
     @abstractmethod
     def log_likelihood(self, values: Arrays, observed: Observed, maths: Maths) -> Array:
         """Each trial's. Arrays have one leading axis of draws, and tensors have none."""
 
+    def total_log_likelihood(self, values: Arrays, observed: Observed, maths: Maths) -> Array:
+        """For one draw."""
+        return self.log_likelihood(values, observed, maths).sum()
+
     @abstractmethod
     def expected_scores(self, values: Arrays, shown: Shown) -> Floats: ...
+
+    def expected_measures(self, values: Arrays, shown: Shown) -> dict[str, Floats]:
+        return {"": self.expected_scores(values, shown)}
 
     @abstractmethod
     def simulate(
@@ -212,9 +275,34 @@ class Task[Shown, Observed](ABC):
     @abstractmethod
     def headroom(self, values: Arrays, shown: Shown, trials: xr.Dataset) -> Headroom: ...
 
-    @abstractmethod
     def summary(self, trials: xr.Dataset, predicted: Floats, unit: Integers) -> pd.DataFrame:
-        """A row for each unit of trials, on how well the `predicted` scores match."""
+        """A row for each unit of trials, on how well the `predicted` scores match.
+
+        R² is the squared correlation of mean scores over each subject's own `cells`, each weighted
+        by its trials.
+        """
+        cell = np.zeros(len(unit), np.int64)
+        for rows in pd.Series(cell).groupby(trials["subject"].values).indices.values():
+            own = self.cells(trials.isel(trial=rows) if len(rows) < len(unit) else trials)
+            codes = [pd.factorize(own[name])[0] for name in own]
+            cell[rows] = distinct_rows(np.column_stack(codes))[1]
+        first, cell = distinct_rows(np.column_stack([unit, cell]))
+        count, whose = np.bincount(cell), unit[first]
+
+        def centred(values: Floats | Integers) -> Floats:
+            overall = np.bincount(unit, values) / np.bincount(unit)
+            return np.asarray(np.sqrt(count) * (np.bincount(cell, values) / count - overall[whose]))
+
+        x, y = centred(self.scores(trials)), centred(predicted)
+        xy, xx, yy = (np.bincount(whose, product) for product in (x * y, x * x, y * y))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            r_squared = np.where(np.bincount(whose) > 2, xy**2 / (xx * yy), np.nan)
+        return pd.DataFrame({"trials": np.bincount(unit), "r_squared": r_squared})
+
+    def rough_capacities(self, trials: xr.Dataset, subject: Integers) -> Floats:
+        """About the most that each subject stores. It only helps the sampler of a group."""
+        scores = pd.Series(self.scores(trials)).groupby(subject)
+        return scores.quantile(0.95, interpolation="lower").to_numpy(float)
 
     # For tasks whose likelihood has edges or kinks
 

@@ -29,6 +29,7 @@ from tva_bayes.model.specification import Model
 from tva_bayes.model.structure import Structure
 from tva_bayes.model.variables import draws_of, variables_of
 from tva_bayes.race.rows import distinct_rows
+from tva_bayes.tasks.catalogue import REPORT
 
 NORMS_FORMAT = 1
 FEWEST_IN_A_GROUP = 3
@@ -40,6 +41,8 @@ _AS_THEY_ARE = ("between", "means", "converged", "key", "unidentified", "populat
 
 def obstacle_to_norms(bound: BoundModel) -> str:
     """Why this model cannot give norms, if so."""
+    if bound.model.task != REPORT:
+        return "norms are only for whole and partial report"
     used = (c for p in bound.predictors.values() for t in p.terms for c in t.columns.values())
     if naming := sorted({"subject", "file"} & set(used)):
         return f"a formula has an effect of {naming[0]}, which would name people"
@@ -131,7 +134,7 @@ def _norms_in(tree: xr.DataTree) -> Norms:
     parts = {name: json.loads(tree.attrs[name]) for name in names}
     model, design = Model.from_dict(parts["model"]), _planned_trials(tree["design"].to_dataset())
     summaries = {name: np.array(value, float) for name, value in parts["summaries"].items()}
-    task = model.task(model, design, group=True)
+    task = model.kind(model, design, group=True)
     trials = _with_covariates(design, pd.DataFrame(parts["cells"]), parts["ranges"])
     bound = bind(Structure.around(task, model, model, trials, [], summaries), trials)
     posterior = tree["posterior"].to_dataset().data_vars

@@ -43,6 +43,8 @@ def plan_for(norms: Norms, trials: xr.Dataset, by: Sequence[str] = ()) -> Plan:
     """A column of the norms' formulas gets an effect if it varies within everyone. If it varies
     within only some people, its levels are fitted apart, like those of `by`."""
     bound, frame = norms.bound, covariate_frame(trials)
+    if "reported" not in trials or "reported" not in bound.trials:
+        raise InputError("Norms are only for whole and partial report.")
     names = {
         n: c for n in (*bound.factors, *bound.covariates) if (c := match_column(n, frame.columns))
     }

@@ -26,6 +26,7 @@ from tva_bayes.data.values import label
 from tva_bayes.inference.many_subjects import fit_subjects
 from tva_bayes.inference.view import FitView, sampled_view
 from tva_bayes.model.conditions import describe
+from tva_bayes.tasks.report import as_report
 
 
 def place_patient(
@@ -59,6 +60,7 @@ def place_patient(
     """
     check_seed(seed)
     norms = Norms.of(fit)
+    as_report(norms.bound.task)
     chosen = norms.controls(controls)
     if isinstance(patient, xr.Dataset):
         model, by, _ = checked_plan(norms, patient, [], chosen)

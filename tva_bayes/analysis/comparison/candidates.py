@@ -15,13 +15,13 @@ from tva_bayes.inference.many_subjects import checked_parts, describe_key
 from tva_bayes.inference.one_subject import prepare, trials_digest
 from tva_bayes.inference.saved.storage import load_fit
 from tva_bayes.inference.view import FitView
-from tva_bayes.model.specification import PAPER_MODELS, Model
+from tva_bayes.model.specification import Model
+from tva_bayes.tasks.catalogue import task_of
 from tva_bayes.tasks.options import OPTIONAL
 
 type Saved = xr.DataTree | str | PathLike[str]
 
 MOST_MODELS = 32
-_OBSERVED = ["exposure", "masked", "target", "distractor", "reported"]
 
 
 class Subject(NamedTuple):
@@ -31,19 +31,17 @@ class Subject(NamedTuple):
     """The fingerprints of the fits that were given."""
 
 
-def paper_models(base: Model | None = None) -> list[Model]:
-    """The paper's four combinations of K and t0, with the other options of `base`."""
-    return [(base or Model()).as_in_the_paper().variant(**options) for options in PAPER_MODELS]
-
-
 def observations(trials: xr.Dataset, *, guessing: bool) -> str:
     """A fingerprint of what some models explain, if any or none of them has `guessing`."""
-    return trials_digest(trials, [*_OBSERVED, "errors"] if guessing else _OBSERVED)
+    task = task_of(trials)
+    names = [*task.shown_columns, task.response_column]
+    return trials_digest(trials, [*names, "errors"] if guessing else names)
 
 
 def _essence(model: Model, trials: xr.Dataset, *, group: bool = False) -> Model:
     """What a model comes to for some trials, whatever it is called and however it says so."""
-    return model.task.resolve(model, trials, group=group)[0].replace(name="", method="nuts")
+    model = model.for_trials(trials)
+    return model.kind.resolve(model, trials, group=group)[0].replace(name="", method="nuts")
 
 
 def labelled(
@@ -55,6 +53,7 @@ def labelled(
             raise InputError(f"Expected models such as tva.Model(), not {type(model).__name__}.")
     if not 2 <= len(models) <= MOST_MODELS:
         raise InputError(f"A comparison takes from 2 to {MOST_MODELS} models, not {len(models)}.")
+    models = [model.for_trials(trials) for model in models]
     essences = [_essence(model, trials, group=group) for model in models]
     options = [essence.to_dict() for essence in essences]
     if len({essence.alphabet for essence in essences} - {None}) < 2:

@@ -27,7 +27,7 @@ from tva_bayes.common.evidence import Evidence
 from tva_bayes.families.maths import NUMPY
 from tva_bayes.inference.many_subjects import explain
 from tva_bayes.inference.maximum.capacity_summary import shifted_binomial
-from tva_bayes.inference.one_subject import fit, information_criteria, seed_for
+from tva_bayes.inference.one_subject import fit, information_criteria, is_histogram_known, seed_for
 from tva_bayes.inference.saved.storage import load_fit
 from tva_bayes.inference.view import FitView
 from tva_bayes.model.bound import bound_model
@@ -137,7 +137,7 @@ class _Examination:
             loglik, count = loglik + self.extras.loglik, count + self.extras.parameters
         self.row |= information_criteria(loglik, count, view.trials.sizes["trial"])
         self.row |= {"ml_reliable": view.converged, **_quantities(view, "_ml")}
-        if bound.model.capacity == "free" and "K" not in view.unidentified:
+        if "m" in bound.task.capacity.names and is_histogram_known(view.unidentified):
             values = row_values(bound, view.point(), bound.frame)
             m = bound.task.histogram(values, NUMPY, lapses=False)[0].mean(axis=0)
             self.row |= {k: float(v) for k, v in shifted_binomial(m).items()}
@@ -207,7 +207,7 @@ def examine(
         done[label].row["elpd_diff_se"] = math.sqrt(len(difference) * difference.var())
     findings["evidence"] = [
         {"model": label}
-        | {option: getattr(each.candidate.model, option) for option in ("capacity", "threshold")}
+        | bound_models[label].task.families
         | each.row
         | {
             "problems": " ".join(dict.fromkeys(each.problems)),

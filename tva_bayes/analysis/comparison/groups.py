@@ -139,8 +139,7 @@ def _sum_error(values: Any) -> float:
 def _row(view: FitView, loo: pd.DataFrame, unit: str, bridge: Evidence) -> dict[str, Any]:
     problems, flagged = group_problems(view, loo, unit), int(loo["flagged"].sum())
     return {
-        "capacity": view.model.capacity,
-        "threshold": view.model.threshold,
+        **view.bound.task.families,
         "guessing": view.model.guessing,
         "unit": unit,
         "elpd_loo": loo["elpd"].sum(skipna=False),

@@ -14,6 +14,11 @@ _GENERALIZATIONS: dict[str, set[tuple[object, object]]] = {
         ("exponential", "shifted_exponential"),
     },
     "lapses": {(False, True)},
+    "variation": {("none", "C"), ("none", "w")},
+    "tau": {(False, True)},
+    "window": {(False, True)},
+    "simultaneous": set(),
+    "test": set(),
     "guessing": set(),
     "alphabet": set(),
     **{option: {*_SHARINGS} for option in ("weights", "speed", "selectivity")},
@@ -27,7 +32,7 @@ def is_nested(small: Structure, large: Structure) -> bool:
         pair = getattr(narrow, option), getattr(wide, option)
         if pair[0] != pair[1] and pair not in steps:
             return False
-        if pair == ("region", "region") and narrow.regions != wide.regions:
+        if pair in (("region", "region"), ("w", "w")) and narrow.regions != wide.regions:
             return False
     if small.task.max_k != large.task.max_k and (
         small.task.max_k > large.task.max_k or not small.task.capacity.lowest

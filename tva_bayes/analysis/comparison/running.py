@@ -14,7 +14,6 @@ from tva_bayes.analysis.comparison.candidates import (
     Subject,
     from_fits,
     from_trials,
-    paper_models,
 )
 from tva_bayes.analysis.comparison.findings import Findings, Settings, examine
 from tva_bayes.analysis.comparison.ratio_tests import REPLICATES
@@ -137,8 +136,8 @@ def compare(
     source
         Trials; or fits of the same trials, or their files.
     models
-        A list of models. For trials the default is the paper's four, and one model stands for
-        its four variants. With fits, these are added to the fits' own.
+        A list of models. For trials the default is the paper's four, or another task's usual ones,
+        and one model stands for those variants of it. With fits, these are added to the fits' own.
     replicates
         Simulated data sets behind each subject's calibrated p-values.
     folder
@@ -148,8 +147,9 @@ def compare(
     """
     settings = checked_settings(sampler, replicates, seed)
     if isinstance(source, xr.Dataset):
-        listed = paper_models(models) if isinstance(models, Model | None) else list(models)
-        subjects = from_trials(source, listed, by)
+        if isinstance(models, Model | None):
+            models = (models or Model()).for_trials(source).rivals()
+        subjects = from_trials(source, list(models), by)
     elif isinstance(source, str | PathLike | xr.DataTree):
         raise InputError("compare takes trials, as read_trials gives them, or a list of fits.")
     elif by:

@@ -22,12 +22,13 @@ MEASURES = dict.fromkeys([*METHODS, "elpd_loo"], 1.0) | {"aic": -0.5, "bic": -0.
 """Each measure's factor to a log scale on which higher is better."""
 
 _TEST = ["simpler", "larger", "chi2", "df", "z", "p_chi2", "p_calibrated"]
+_AXES = ["exposure", "set_size", "soa"]
 _COLUMNS = {
     "evidence": ["model", "capacity", "threshold", *BLANK_ROW],
     "tests": [*_TEST, "reliable", "problems", "simulated"],
     "sensitivity": ["model", "prior", "change", "change_se", "reliable", "problems"],
-    "curves": ["model", "exposure", "score"],
-    "observed": ["display", "exposure", "score", "score_se"],
+    "curves": ["model", *_AXES, "score"],
+    "observed": ["display", *_AXES, "score", "score_se"],
 }
 _PAIR = ["model", "against", "prior", "log_bf", "log_bf_se", "change", "reliable"]
 _SELECTION = ["best_for", "frequency", "exceedance", "protected_exceedance", "sum_log_bf"]
@@ -57,6 +58,9 @@ class Comparison:
             )
             for name, columns in _COLUMNS.items()
         }
+        unused = self._tables["observed"].columns[self._tables["observed"].isna().all()]
+        for name in "curves", "observed":  # Scores are drawn against one of these.
+            self._tables[name] = self._tables[name].drop(columns=unused.intersection(_AXES))
 
     def __repr__(self) -> str:
         counted = f"{len(self.scores().dropna())} of {len(self.subjects)} subjects"

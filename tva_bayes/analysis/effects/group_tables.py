@@ -68,8 +68,8 @@ def group_check(view: FitView) -> PredictiveCheck:
 
 def readable_split(view: FitView) -> list[str]:
     """As many of the factors as make a readable figure."""
-    by: list[str] = []
-    for name in (name for name in view.bound.factors if name not in ("masked", "exposure")):
+    by, shown = list[str](), (*view.bound.task.shown_columns, "set_size")
+    for name in (name for name in view.bound.factors if name not in shown):
         levels = math.prod(view.bound.units[column].nunique() for column in (*by, name))
         if levels <= _MOST_CHECKED_CONDITIONS:
             by.append(name)

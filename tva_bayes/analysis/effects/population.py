@@ -65,7 +65,7 @@ class _Table:
         self.view, self.bound = view, view.bound
         self.drawn = view.draws()
         self.covariance = _covariance(view.bound, self.drawn)
-        self.leading = self.bound.task.capacity.names[0]
+        self.leading = next(iter(self.bound.task.capacity.names), "")
 
     def _row(
         self, parameter: str, term: str, kind: str, scale: str, draws: Floats, known: bool

@@ -23,6 +23,7 @@ from tva_bayes.inference.one_subject import fingerprint, fit, prepare
 from tva_bayes.inference.saved.storage import is_saved, load_fit, save_fit
 from tva_bayes.inference.view import FitView
 from tva_bayes.model.specification import Model
+from tva_bayes.tasks.report import as_report
 
 
 class Part(NamedTuple):
@@ -102,6 +103,8 @@ def _part(
     if (is_alone := np.isin(subject, alone)).all():
         raise InputError("Everyone is a patient, so there are no controls.")
     bound = prepare_group(model, trials.isel(trial=~is_alone)).bound
+    if patients:
+        as_report(bound.task)
     norms = Norms.planned(bound)
     conditions = norms.conditions
     conditions.checked(controls)

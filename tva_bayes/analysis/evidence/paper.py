@@ -21,7 +21,6 @@ from tva_bayes.model.coordinates.for_sampler import EFFECTS
 from tva_bayes.model.draws import Draws
 from tva_bayes.model.priors import log_priors
 from tva_bayes.model.results import trial_log_likelihoods
-from tva_bayes.tasks.report import as_report
 
 SAMPLES = 1000
 DISCARDED = 500
@@ -65,9 +64,7 @@ def split_estimates(view: FitView, rng: np.random.Generator) -> SplitEstimates:
 
 
 def _outer_names(bound: BoundModel) -> list[str]:
-    spread = as_report(bound.task).threshold.spread
-    names = *bound.task.capacity.names, "lapse", spread and spread.name
-    return [name for name in bound.parameters if name in names]
+    return [name for name in bound.parameters if name in bound.task.variability]
 
 
 def _outer_places(view: FitView) -> Integers:

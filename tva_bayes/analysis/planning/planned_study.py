@@ -18,8 +18,6 @@ from tva_bayes.families.catalogue import Column
 from tva_bayes.model.bound import bind
 from tva_bayes.model.extending import measured_parameters
 from tva_bayes.model.formulas.predictors import INTERCEPT
-from tva_bayes.tasks.report import as_report
-from tva_bayes.tasks.report.displays import refuse_other_exposures
 
 STUDIES = {
     "between": "two groups, each tested once",
@@ -59,7 +57,7 @@ class PlannedStudy:
         self.population, self.study, self.change_sd = population, study, change_sd
         self._trials = trials = resized(design, _TRIALS)
         self.structure = self.without_effects = once = population.structure(trials, [])
-        refuse_other_exposures(as_report(once.task), once.arrange(trials).shown)
+        once.task.refuse_to_predict(trials)
         spreads = {name: population.spreads[name].mean().reshape(1, 1) for name in once.pooled}
         drawn = dataclasses.replace(population.typical(once), spreads=spreads)
         self.effects = planned_effects(bind(once, trials), drawn, effects)
@@ -67,7 +65,7 @@ class PlannedStudy:
         self.tested = list(dict.fromkeys([*measured_parameters(once), *affected]))
         if study != "between":
             trials = xr.concat(
-                [trials.assign({_OCCASION: trials["exposure"] * 0 + i}) for i in (0, 1)], "trial"
+                [trials.assign({_OCCASION: trials["line"] * 0.0 + i}) for i in (0, 1)], "trial"
             )
             formula = f"{' + '.join(self.tested)} ~ 1 + (1 + {_OCCASION} || subject)"
             self.structure = population.structure(trials, [formula])

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from tva_bayes.analysis.clinic.norms import Norms
-from tva_bayes.analysis.prediction.people import draw_population, refuse_unused
+from tva_bayes.analysis.prediction.people import people_for
 from tva_bayes.common.arrays import Floats
 from tva_bayes.common.errors import InputError
 from tva_bayes.data import covariate_frame
@@ -23,7 +23,8 @@ from tva_bayes.model.people import new_subjects, typical_subject
 from tva_bayes.model.results import row_columns, row_values
 from tva_bayes.model.specification import Model
 from tva_bayes.model.structure import Structure
-from tva_bayes.tasks.report.parameters import ONE_EXPOSURE
+from tva_bayes.tasks.catalogue import task_name
+from tva_bayes.tasks.racing.parameters import ONE_EXPOSURE
 from tva_bayes.tasks.task import Task
 
 _PEOPLE = 4000
@@ -59,7 +60,10 @@ class Population(NamedTuple):
             return _plausible(design, model or Model(), source or {})
         if model is not None:
             raise InputError("A pilot fit or norms know their own model, so leave the model out.")
-        return _of_norms(Norms.of(source), controls)
+        norms = Norms.of(source)
+        if (task := task_name(design)) != norms.bound.model.task:
+            raise InputError(f"The pilot is of {norms.bound.model.task}, but the design of {task}.")
+        return _of_norms(norms, controls)
 
     def structure(self, trials: xr.Dataset, formulas: list[str]) -> Structure:
         model = self.model.replace(formulas=formulas)
@@ -117,10 +121,7 @@ def _plausible(design: xr.Dataset, stated: Model, given: Mapping[str, Any]) -> P
         raise InputError("The planned study makes its own formulas, so leave them out.")
     structure = Structure.of(stated, design, group=True)
     model, task = structure.model, structure.task
-    locations = design.sizes["location"]
-    bounded = model.replace(max_k=task.max_k)
-    people = draw_population(_PEOPLE, bounded, seed=0, locations=locations, **given)
-    refuse_unused(given, people, model)
+    people = people_for(design, _PEOPLE, model.replace(max_k=task.max_k or None), 0, given)
     if task.reported_as and "C" in task.parameters:  # With one exposure, C stands for both.
         lead = np.median(design["exposure"]) - people.get("t0", 0)
         speeds = [name for name in people.columns if Column.of(name).quantity == "C"]

@@ -12,7 +12,7 @@ import xarray as xr
 from tva_bayes.analysis.prediction.given import as_table, describes_person, is_parameter
 from tva_bayes.analysis.prediction.observers import observers
 from tva_bayes.analysis.prediction.paradigms import DesignLike, as_trials, first_subject, resized
-from tva_bayes.analysis.prediction.people import MOST_SUBJECTS, draw_population, subject_names
+from tva_bayes.analysis.prediction.people import MOST_SUBJECTS, people_for, subject_names
 from tva_bayes.analysis.prediction.simulation import simulate
 from tva_bayes.common.checking import check_count
 from tva_bayes.common.errors import InputError, WorkerError
@@ -111,7 +111,7 @@ def _people(
         "subjects", USUAL_SUBJECTS if subjects is None else subjects, 1, MOST_SUBJECTS
     )
     if parameters is None:
-        return draw_population(count, model, seed=seed, locations=trials.sizes["location"])
+        return people_for(trials, count, model, seed, {})
     return (
         as_table(parameters, model or Model())
         .iloc[[0] * count]

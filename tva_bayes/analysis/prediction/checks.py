@@ -1,6 +1,7 @@
 """Predictive checks: what was observed, beside the same experiment run again by the model."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,8 +27,7 @@ from tva_bayes.model.structure import MOST_TRIALS
 type By = str | Iterable[str] | None
 
 _RARE = 0.4  # Of the trials that the typical trial's exposure has.
-CELL = ["display", "masked", "exposure"]
-_TAKEN = {*CELL, "position", "score", "trials", "converged"}
+_TAKEN = {"display", "position", "score", "trials", "converged"}
 _TAKEN |= {"observed", "predicted", "lower", "upper", "outside"}
 
 
@@ -37,18 +37,18 @@ class PredictiveCheck(NamedTuple):
     """
 
     scores: pd.DataFrame
-    """Mean scores by display type, masking and exposure, over all subjects."""
+    """Mean scores by display type, masking and exposure, or set size or SOA, over all subjects."""
     positions: pd.DataFrame
-    """The share of targets reported, by display type and position."""
+    """The share of targets reported, by display type and position. Only reports have rows."""
     distribution: pd.DataFrame
-    """The share of trials with each score, by display type."""
+    """The share of trials with each score, by display type. Only reports have rows."""
     subjects: pd.DataFrame
     """`scores` for each subject."""
 
 
 class _Totals(NamedTuple):
     cells: pd.DataFrame
-    """With the number of `trials` in each."""
+    """It ends with the number of `trials` in each, and once pooled with `converged`."""
     sums: Floats
     """(cell, 1 + draw): the observed sum, then each replication's."""
 
@@ -84,7 +84,7 @@ def prior_check(
     check = _check(
         (Observer(key, own, found, drawn) for key, own in split_trials(trials)), by, seed
     )
-    if trials["reported"].values.any():
+    if trials[found.task.response_column].values.any():
         return check
     return PredictiveCheck(*(table.assign(observed=np.nan, outside=False) for table in check))
 
@@ -92,25 +92,28 @@ def prior_check(
 def _check(
     people: Iterable[Observer], by: By, seed: int, *, join_rare: bool = False
 ) -> PredictiveCheck:
-    rng, own_scores, names = np.random.default_rng([seed, 1]), [], []
+    rng, own_scores = np.random.default_rng([seed, 1]), []
     by = [by] if isinstance(by, str) else list(by or ())
-    pooled: list[list[_Totals]] = [[], [], []]
+    pooled: dict[int, list[_Totals]] = {}
     for observer in people:
         keys = group_keys(observer.trials, by)
         if not any(name.lower() == "subject" for name in by):
             keys = keys.drop(columns="subject")
-        keys = keys.rename(columns=lambda name: apart(name, _TAKEN))
-        names = list(keys.columns)
-        totals = _replicate(observer, keys, rng)
+        taken = {*_TAKEN, *observer.structure.task.cells(observer.trials).columns}
+        totals = _replicate(
+            observer, keys.set_axis([apart(n, taken) for n in keys.columns], axis=1), rng
+        )
         own = _summarise(totals[0]).assign(converged=observer.converged)
-        own_scores.append(pd.DataFrame(observer.labels(_TAKEN) | dict(own.items())))
-        for parts, part in zip(pooled, totals, strict=True):
-            parts.append(part._replace(cells=part.cells.assign(converged=observer.converged)))
-    cells = CELL, ["display", "position"], ["display", "score"]
-    totals = [_pool(parts, [*names, *cell]) for parts, cell in zip(pooled, cells, strict=True)]
-    if join_rare:
-        totals[0] = _with_rare_joined(totals[0], [*names, *CELL])
-    scores, positions, distribution = map(_summarise, totals)
+        own_scores.append(pd.DataFrame(observer.labels(taken) | dict(own.items())))
+        for table, part in enumerate(totals):
+            cells = part.cells.assign(converged=observer.converged)
+            pooled.setdefault(table, []).append(part._replace(cells=cells))
+    totals = list(map(_pool, pooled.values()))
+    if join_rare and totals[0].cells.columns[-3] == "exposure":
+        totals[0] = _with_rare_joined(totals[0])
+    scores, *more = map(_summarise, totals)
+    scores.attrs["label"] = observer.structure.task.score_label
+    positions, distribution = more or (scores[:0], scores[:0])
     return PredictiveCheck(
         scores, positions, distribution, pd.concat(own_scores, ignore_index=True)
     )
@@ -128,57 +131,69 @@ def _cells(frame: pd.DataFrame) -> tuple[pd.DataFrame, Integers]:
 
 
 def _replicate(observer: Observer, keys: pd.DataFrame, rng: np.random.Generator) -> list[_Totals]:
-    trials, arranged = observer.trials, observer.arranged()
-    target, kinds = trials["target"].values, keys.assign(display=display_types(trials))
-    exposure = exposure_levels(trials["exposure"].values)
-    cells, cell = _cells(kinds.assign(masked=trials["masked"].values, exposure=exposure))
-    kinds, kind = _cells(kinds)
-    by_cell, by_kind, scores = _adder(cell), _adder(kind), np.arange(target.shape[1] + 1)
+    """The scores, and for reports also the positions and the distribution."""
+    trials, task, arranged = observer.trials, observer.structure.task, observer.arranged()
+    cells, cell = _cells(keys.join(task.cells(trials)))
+    by_cell, cells = _adder(cell), cells.assign(trials=np.bincount(cell))
+    reports = _ReportSums(trials, keys) if "reported" in trials else None
 
-    def sums(reported: Flags) -> list[Any]:
-        """From (draw, trial, location) to (cell, …, draw)."""
+    def sums(responses: Mapping[Any, Any]) -> list[Any]:
+        """From (draw, trial, …) to (cell, …, draw)."""
+        scores = np.vstack([by_cell @ own.T for own in task.measures(responses).values()])
+        return [scores, *(reports.sums(responses["reported"]) if reports else ())]
+
+    parts = [sums({task.response_column: trials[task.response_column].values[None]})]
+    for some in observer.drawn.batches(math.prod(trials.sizes.values())):
+        parts.append(sums(simulated(observer.structure, some, arranged, rng)))
+    score, *more = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
+    named = [cells.assign(display=name or cells["display"]) for name in task.measures(trials)]
+    return [_Totals(pd.concat(named), score), *(reports.totals(*more) if reports else ())]
+
+
+class _ReportSums:
+    """How often each position is reported, and how often each score occurs."""
+
+    def __init__(self, trials: xr.Dataset, keys: pd.DataFrame) -> None:
+        self.kinds, self.kind = _cells(keys.assign(display=display_types(trials)))
+        self.target, self.by_kind = trials["target"].values, _adder(self.kind)
+        self.scores = np.arange(self.target.shape[1] + 1)
+
+    def sums(self, reported: Flags) -> list[Any]:
+        kinds, kind, scores = len(self.kinds), self.kind, len(self.scores)
         score, count = reported.sum(axis=-1).T, len(reported)
-        places = by_kind @ reported.transpose(1, 2, 0).reshape(len(kind), -1)
-        index = (kind[:, None] * len(scores) + score) * count + np.arange(count)
-        counts = np.bincount(index.ravel(), minlength=len(kinds) * len(scores) * count)
-        return [by_cell @ score, *(x.reshape(len(kinds), -1, count) for x in (places, counts))]
+        places = self.by_kind @ reported.transpose(1, 2, 0).reshape(len(kind), -1)
+        index = (kind[:, None] * scores + score) * count + np.arange(count)
+        counts = np.bincount(index.ravel(), minlength=kinds * scores * count)
+        return [part.reshape(kinds, -1, count) for part in (places, counts)]
 
-    parts = [sums(trials["reported"].values[None])]
-    for some in observer.drawn.batches(target.size):
-        parts.append(sums(simulated(observer.structure, some, arranged, rng)["reported"]))
-    score, place, counts = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
-
-    shown, of_kind = by_kind @ target, np.bincount(kind)
-    row, position = np.nonzero(shown)
-    other, value = np.nonzero(scores <= (shown.sum(axis=1) / of_kind)[:, None])
-    return [
-        _Totals(cells.assign(trials=np.bincount(cell)), score),
-        _Totals(
-            kinds.take(row).assign(position=position + 1, trials=shown[row, position].astype(int)),
-            place[row, position],
-        ),
-        _Totals(kinds.take(other).assign(score=value, trials=of_kind[other]), counts[other, value]),
-    ]
+    def totals(self, place: Floats, counts: Floats) -> list[_Totals]:
+        shown, of_kind = self.by_kind @ self.target, np.bincount(self.kind)
+        row, position = np.nonzero(shown)
+        other, value = np.nonzero(self.scores <= (shown.sum(axis=1) / of_kind)[:, None])
+        trials = shown[row, position].astype(int)
+        positions = self.kinds.take(row).assign(position=position + 1, trials=trials)
+        scores = self.kinds.take(other).assign(score=value, trials=of_kind[other])
+        return [_Totals(positions, place[row, position]), _Totals(scores, counts[other, value])]
 
 
-def _pool(parts: list[_Totals], names: list[str]) -> _Totals:
+def _pool(parts: list[_Totals]) -> _Totals:
     frame = pd.concat([part.cells for part in parts], ignore_index=True)
-    if "exposure" in names:  # Each subject's levels are their own.
-        level = exposure_levels(np.repeat(frame["exposure"], frame["trials"]))
-        frame["exposure"] = level[frame["trials"].cumsum() - 1]
-    return _added_up(frame, np.concatenate([part.sums for part in parts]), names)
+    if (axis := frame.columns[-3]) in ("exposure", "soa"):  # Each subject's levels are their own.
+        level = exposure_levels(np.repeat(frame[axis].abs(), frame["trials"]))
+        frame[axis] = np.sign(frame[axis]) * level[frame["trials"].cumsum() - 1]
+    return _added_up(frame, np.concatenate([part.sums for part in parts]))
 
 
-def _added_up(frame: pd.DataFrame, sums: Floats, names: list[str]) -> _Totals:
-    cells, cell = _cells(frame[names])
+def _added_up(frame: pd.DataFrame, sums: Floats) -> _Totals:
+    cells, cell = _cells(frame.drop(columns=["trials", "converged"]))
     cells["trials"] = np.bincount(cell, frame["trials"]).astype(int)
     cells["converged"] = np.bincount(cell, ~frame["converged"]) == 0
     return _Totals(cells, _adder(cell) @ sums)
 
 
-def _with_rare_joined(totals: _Totals, names: list[str]) -> _Totals:
+def _with_rare_joined(totals: _Totals) -> _Totals:
     frame = totals.cells.copy()
-    for _, series in frame.groupby([name for name in names if name != "exposure"], dropna=False):
+    for _, series in frame.groupby(list(frame.columns[:-3]), dropna=False):
         exposure, trials = series["exposure"].to_numpy(float, True), series["trials"].to_numpy()
         while True:
             levels, level = np.unique(exposure, return_inverse=True)
@@ -189,7 +204,7 @@ def _with_rare_joined(totals: _Totals, names: list[str]) -> _Totals:
             joined = np.isin(level, distance.argsort()[:2])
             exposure[joined] = np.average(exposure[joined], weights=trials[joined])
         frame.loc[series.index, "exposure"] = exposure
-    return _added_up(frame, totals.sums, names)
+    return _added_up(frame, totals.sums)
 
 
 def _summarise(totals: _Totals) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,15 @@ import xarray as xr
 
 from tva_bayes.analysis.prediction.letters import alphabet_of
 from tva_bayes.common.errors import InputError
-from tva_bayes.data import MAX_ITEMS, read_trials
+from tva_bayes.data import MAX_ITEMS
 from tva_bayes.data.files.header import standard_role
 from tva_bayes.data.files.layout import is_summary
 from tva_bayes.data.files.tables import TextTable, read_text_table
 from tva_bayes.data.symbols import MAX_LOCATIONS, compact
 from tva_bayes.data.values import MISSING, numbers
 from tva_bayes.model.structure import MOST_TRIALS
+from tva_bayes.tasks.catalogue import REPORT, TASKS
+from tva_bayes.tasks.files import form_of, read_trials
 
 _COUNTS = re.compile(r"([0-9]{1,2}) ?T(?:[ +/,-]*([0-9]{1,2}) ?D)?", re.IGNORECASE)
 _REPEATS = re.compile(r"(n|num|number_of)?[_ .]?(trials|reps|repeats|repetitions)", re.IGNORECASE)
@@ -26,20 +29,37 @@ _UNCLEAR = r".*[^\w-].*|[2-9]|1[0-9]|20|[TD0]*[2-9][TD0-9]*[TD][0-9]*|[TD]+[1-9]
 _MOST_ARRANGEMENTS = 1000
 
 
-def _role(title: str) -> str:
-    return "trials" if _REPEATS.fullmatch(title.strip()) else standard_role(title) or title
+def _role(title: str, task: str = REPORT) -> str:
+    if _REPEATS.fullmatch(title.strip()):
+        return "trials"
+    return standard_role(title, form_of(task).roles) or title
+
+
+def _shown_roles(task: str) -> list[tuple[str, ...]]:
+    """A design needs one of each."""
+    return [either for either in form_of(task).roles.needed if "response" not in either]
 
 
 def is_design_title(title: str) -> bool:
-    return _role(title) in ("exposure", "targets")
+    return any(_role(title, task) in either for task in TASKS for either in _shown_roles(task))
 
 
-def is_design(table: TextTable) -> bool:
-    roles = set(map(_role, table.cells.columns))
-    return {"exposure", "targets"} <= roles and "response" not in roles
+def task_of_design(titles: Collection[str], stated: str | None = None) -> str | None:
+    """The task whose displays a table describes, if it has no responses."""
+    found = []
+    for task in [stated] if stated else TASKS:
+        roles = {_role(title, task) for title in titles}
+        if roles & set(form_of(task).roles.needed[-1]):
+            return None
+        if all(roles & set(either) for either in _shown_roles(task)):
+            found.append(task)
+    # Change detection's displays look like a report's, apart from the column change.
+    return "change_detection" if "change_detection" in found else next(iter(found), None)
 
 
-def design_from_table(source: pd.DataFrame | TextTable, **reading: Any) -> xr.Dataset:
+def design_from_table(
+    source: pd.DataFrame | TextTable, task: str | None = None, **reading: Any
+) -> xr.Dataset:
     """Each row is repeated `trials` times. `reading` holds options of `read_trials`."""
     if isinstance(source, pd.DataFrame):
         for title in source.columns:
@@ -47,24 +67,29 @@ def design_from_table(source: pd.DataFrame | TextTable, **reading: Any) -> xr.Da
             if is_display and not all(isinstance(cell, str) for cell in source[title].dropna()):
                 raise InputError(f"The design's {_role(title)} must be text, such as TT0000.")
         source = read_text_table(source, None, is_design_title)
-    table, places = source.cells.rename(columns=_role), source.places
+    task = task or task_of_design(source.cells.columns) or REPORT
+    table = source.cells.rename(columns=lambda title: _role(title, task))
+    places = source.places
     for name in table.columns[table.columns.duplicated()]:
         raise InputError(f"Two columns of the design give its {name}.")
     if "targets" in table:  # A row of totals has no display.
         table = table[(table["targets"] != "") | ~table.iloc[:, 0].map(is_summary).astype(bool)]
         places = source._replace(cells=table).places
-    for name in sorted({"exposure", "targets"} - set(table.columns)):
-        raise InputError(f"The design has no column {name}.")
+    for either in _shown_roles(task):
+        if not set(either) & set(table.columns):
+            raise InputError(f"The design has no column {either[0]}.")
     repeats = numbers(table.pop("trials")) if "trials" in table else np.ones(len(table))
     places.refuse(~((repeats >= 1) & (repeats % 1 == 0)), "trials must be a whole number from 1.")
     if repeats.sum() > MOST_TRIALS:
         raise InputError(f"The design's number of trials must be at most {MOST_TRIALS:,}.")
 
     row = np.repeat(np.arange(len(table)), repeats.astype(int))
-    targets, distractors = _displays(source._replace(cells=table), repeats)
-    rows = table.iloc[row].assign(targets=targets, distractors=distractors, response="-")
+    rows = table.iloc[row].assign(response="0")
+    if task == REPORT:
+        targets, distractors = _displays(source._replace(cells=table), repeats)
+        rows = rows.assign(targets=targets, distractors=distractors, response="-")
     try:
-        trials = read_trials(rows.reset_index(drop=True), **reading)
+        trials = read_trials(rows.reset_index(drop=True), task=task, **reading)
     except InputError as error:
         text = re.sub(r"^Row (\d+)", lambda n: places.name(row[int(n[1]) - 1]), str(error))
         raise InputError(text.partition(" The same goes for")[0]) from error

@@ -15,11 +15,13 @@ from tva_bayes.families.capacities import CAPACITIES
 from tva_bayes.families.catalogue import DESCRIPTIONS, STATISTIC_ENDINGS, Column
 from tva_bayes.families.maths import NUMPY
 from tva_bayes.families.parameter import Parameter
+from tva_bayes.families.variation import VARIATIONS
 from tva_bayes.inference.view import ABOUT_THE_FIT
 from tva_bayes.model.draws import Draws
 from tva_bayes.model.specification import Model
 from tva_bayes.model.structure import Structure
-from tva_bayes.tasks.report import ReportTask, as_report
+from tva_bayes.tasks.options import OPTIONAL
+from tva_bayes.tasks.racing.parameters import RaceTask
 
 type Numbers = dict[str, float]
 
@@ -68,13 +70,6 @@ def as_table(parameters: Mapping[str, Any] | pd.DataFrame, model: Model) -> pd.D
     return pd.DataFrame([flat])
 
 
-class _TimedReport(ReportTask):
-    """C and t0 are both known, so one exposure is as good as several."""
-
-    def own_exposures(self, trials: xr.Dataset) -> dict[str, float]:
-        return {}
-
-
 def given_numbers(row: Mapping[str, Any], model: Model) -> Numbers:
     """A row's parameters and alphabet, unless blank, and the parameters that the model fixes."""
     found = {}
@@ -107,7 +102,7 @@ def _has(given: Numbers, name: str) -> bool:
 
 def implied_model(given: Numbers, model: Model) -> Model:
     """The model that has just these parameters. `model` says what their names cannot."""
-    options = {}
+    options: dict[str, Any] = {}
     for name, setting in _BY_PLACE.items():
         if labels := _labels(given, name):
             if name in given:
@@ -126,17 +121,24 @@ def implied_model(given: Numbers, model: Model) -> Model:
         threshold = "shifted_exponential"
     elif "sigma0" not in given and (threshold == "gaussian" or _has(given, "effectiveness")):
         threshold = "constant"
-    guessing = bool(model.guessing) or _has(given, "guess")
-    lapses = bool(model.lapses) or "lapse" in given or (capacity == "free" and "m0" in given)
-    for switch, is_given in ("lapses", lapses), ("guessing", guessing):
+    for name, switch in OPTIONAL.items():
+        is_given = _has(given, name) or (name == "lapse" and capacity == "free" and "m0" in given)
         if is_given and getattr(model, switch) is False:
             raise InputError(f"The parameters have a rate for {switch}, but the model has none.")
-    found = Model.from_dict(
-        {"weights": "equal", "capacity": capacity, "threshold": threshold, "guessing": guessing}
-        | {"lapses": lapses, "regions": model.regions, "max_k": model.max_k}
+        options[switch] = is_given or bool(getattr(model, switch))
+    varying = [kind for kind, each in VARIATIONS.items() if each.parameter.name in given]
+    if len({*varying, model.variation} - {"none"}) > 1:
+        raise InputError("Either C or the weights can vary between trials, but not both.")
+    options = (
+        {"weights": "equal", "capacity": capacity, "threshold": threshold, "test": model.test}
+        | {"regions": model.regions, "max_k": model.max_k}
         | {"alphabet": model.alphabet or given.get("alphabet_size") or USUAL_ALPHABET}
+        | {"variation": varying[0] if varying else model.variation}
+        | {"simultaneous": options["window"] and model.simultaneous is not False}
         | options
     )
+    own = {name: options[name] for name in ("lapses", *model.kind.own_options) if name in options}
+    found = Model.from_dict(own | {"task": model.task})
     for name in ("sigma0", "shift"):
         if given.get(name) and name not in found.parameter_names:
             raise InputError(f"{name} is given, but a {threshold} threshold has none.")
@@ -145,10 +147,7 @@ def implied_model(given: Numbers, model: Model) -> Model:
 
 def given_structure(model: Model, given: Numbers, trials: xr.Dataset) -> Structure:
     if not _has(given, "effectiveness"):
-        resolved, _ = ReportTask.resolve(model, trials, group=False)
-        return Structure.around(
-            _TimedReport(resolved, trials, group=False), model, resolved, trials, []
-        )
+        return Structure.of(model, trials, is_given=True)
     structure = Structure.of(model, trials)
     if not structure.task.reported_as:
         raise InputError("Effectiveness belongs to one exposure. For several, give C and t0.")
@@ -156,16 +155,17 @@ def given_structure(model: Model, given: Numbers, trials: xr.Dataset) -> Structu
 
 
 def given_draw(structure: Structure, given: Numbers) -> Draws:
-    task = as_report(structure.task)
-    given, base = _with_capacity(task, given), {}
+    task, base = structure.task, {}
+    if isinstance(task, RaceTask):
+        given = _with_capacity(task, given)
     for name, parameter in task.parameters.items():
         if name == "m":
             value = _histogram(given, task.max_k)
-        elif name == "w":
+        elif name == "w" and isinstance(task, RaceTask):
             value = _weight_contrasts(task, given)
         elif name == "guess" and (stored := [int(x) for x in _labels(given, name) if x != "all"]):
             # Beyond the largest report that the values are for, the last one holds.
-            beyond = (f"guess{s}" for s in range(max(stored), task.most_targets))
+            beyond = (f"guess{s}" for s in range(max(stored), parameter.size - 1))
             value = _values(
                 dict.fromkeys(beyond, given[f"guess{max(stored)}"]) | given, parameter, name
             )
@@ -207,7 +207,7 @@ def _values(given: Numbers, parameter: Parameter, name: str) -> Floats:
     return value
 
 
-def _with_capacity(task: ReportTask, given: Numbers) -> Numbers:
+def _with_capacity(task: RaceTask, given: Numbers) -> Numbers:
     """Take lapses out of K, and cut K to the largest display."""
     lapse = given.get("lapse", 0.0)
     if task.options.capacity == "traditional" and given.keys() & {"K", "K_attentive"}:
@@ -237,7 +237,7 @@ def _histogram(given: Numbers, max_k: int) -> Floats:
     return np.asarray(m / m.sum())
 
 
-def _weight_contrasts(task: ReportTask, given: Numbers) -> Floats:
+def _weight_contrasts(task: RaceTask, given: Numbers) -> Floats:
     sharing, left = task.sharing["w"], given.get("laterality")
     if left is not None and not _labels(given, "w"):
         sides = {"left": left, "right": 1 - left}

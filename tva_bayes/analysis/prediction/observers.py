@@ -26,8 +26,7 @@ from tva_bayes.model.draws import Draws
 from tva_bayes.model.results import Columns, row_columns
 from tva_bayes.model.specification import Model
 from tva_bayes.model.structure import Arranged, Structure
-from tva_bayes.tasks.report import as_report
-from tva_bayes.tasks.report.displays import refuse_other_exposures
+from tva_bayes.tasks.catalogue import task_name
 
 type Source = Mapping[str, Any] | pd.DataFrame | xr.DataTree | Iterable[xr.DataTree]
 
@@ -126,7 +125,7 @@ def observers(
     if isinstance(source, Mapping | pd.DataFrame) and not isinstance(source, xr.DataTree):
         if matcher is None:
             raise InputError("Given parameters need a design, such as the paradigm combitva.")
-        model = model or Model()
+        model = (model or Model()).for_trials(matcher.trials)
         source = with_standard_names(source) if isinstance(source, pd.DataFrame) else source
         yield from _of_table(given.as_table(source, model), matcher, model)
     else:
@@ -195,6 +194,8 @@ def _of_fit(
     else:
         drawn = view.draws()
         drawn = drawn[rng.choice(drawn.count, draws, replace=draws > drawn.count)]
+    if matcher and (task := task_name(matcher.trials)) != view.model.task:
+        raise InputError(f"The fit is of {view.model.task}, but the design is for {task}.")
     if view.unidentified and matcher:
         warnings.warn(
             f"The fit could not estimate {', '.join(view.unidentified)}, so predictions for "
@@ -209,8 +210,8 @@ def _of_fit(
         row = {str(name): value for name, value in record.items()}
         key = view.key | {name: row[name] for name in ("subject", *bound.factors)}
         if (trials := matcher.take(key, row)) is not None:
-            if bound.task.reported_as and not is_own:
-                refuse_other_exposures(as_report(bound.task), bound.arrange(trials).shown)
+            if not is_own:
+                bound.task.refuse_to_predict(trials)
             own = drawn.only_subject(subject[unit])
             is_sound = view.converged if converged is None else bool(converged[unit])
             yield Observer(key, trials, bound, own, point, is_sound)

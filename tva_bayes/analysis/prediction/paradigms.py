@@ -13,8 +13,10 @@ from tva_bayes.analysis.prediction.letters import USUAL_ALPHABET, alphabet_of, d
 from tva_bayes.common.arrays import Flags, Floats, Integers, Texts
 from tva_bayes.common.checking import check_count
 from tva_bayes.common.errors import InputError, unknown
-from tva_bayes.data import MAX_ITEMS, display_types, exposure_levels, make_trials
+from tva_bayes.data import MAX_ITEMS, make_trials
 from tva_bayes.model.structure import MOST_TRIALS
+from tva_bayes.tasks.catalogue import REPORT, TASKS, task_named, task_of
+from tva_bayes.tasks.choices import ChoiceTask
 
 type DesignLike = str | pd.DataFrame | xr.Dataset
 
@@ -68,7 +70,8 @@ PARADIGMS: dict[str, tuple[Callable[[int], list[_Condition]], int]] = {
     "whole_report": (_whole_report, 6),
     "hemifield": (_hemifield, 4),
 }
-"""Each paradigm's conditions, and its usual number of locations."""
+"""Each report paradigm's conditions, and its usual number of locations."""
+PARADIGM_NAMES = (*PARADIGMS, *(name for name in TASKS if name != REPORT))
 
 
 def paradigm(
@@ -82,13 +85,19 @@ def paradigm(
         "combitva": 6T at 10, 20, 50, 80, 140 and 200 ms × 27, and 2T and 2T4D at 80 ms × 81.
         "whole_report": 6T, masked at 20, 40, 80, 140 and 200 ms, and unmasked at 40 and 200, × 20.
         "hemifield": 1T, 2T and 1T1D at 80 ms, 16 displays × 18. Positions 1 and 2 are one side.
+        "change_detection": 2, 4, 6 or 8 items, with and without a change, × 40.
+        "order": 320 trials at SOAs from −100 to 100 ms, most of them near 0.
     trials
         Another number of trials. The conditions keep their shares.
     locations
         Another number of positions.
     """
-    if name not in PARADIGMS:
-        raise unknown("paradigm", name, PARADIGMS)
+    if name not in PARADIGM_NAMES:
+        raise unknown("paradigm", name, PARADIGM_NAMES)
+    if name in TASKS:
+        if locations is not None:
+            raise InputError(f"The paradigm {name} has no locations. Write a design table.")
+        return _usual_design(name, trials, np.random.default_rng(seed))
     build, usual = PARADIGMS[name]
     conditions = build(
         check_count("locations", usual if locations is None else locations, 2, MAX_ITEMS)
@@ -115,6 +124,14 @@ def paradigm(
     )
 
 
+def _usual_design(task: str, trials: int | None, rng: np.random.Generator) -> xr.Dataset:
+    kind = task_named(task)
+    assert issubclass(kind, ChoiceTask)
+    design = design_from_table(kind.paradigm)
+    design = design if trials is None else resized(design, trials)
+    return design.isel(trial=rng.permutation(design.sizes["trial"]))
+
+
 def apportion(counts: Integers | Floats, trials: int) -> Integers:
     """Whole numbers in proportion to `counts` that sum to `trials`."""
     total = check_count("trials", trials, 1, MOST_TRIALS)
@@ -131,10 +148,14 @@ def first_subject(trials: xr.Dataset) -> xr.Dataset:
 
 def in_order_of_kind(trials: xr.Dataset) -> Integers:
     """The trials' indices, with those of one subject, condition and display next to each other."""
-    layout = trials["target"].values + 2 * trials["distractor"].values
-    exposure = exposure_levels(trials["exposure"].values)
-    kinds = [trials[name].values.astype(str) for name in ("masked", "condition", "subject")]
-    return np.lexsort([*layout.T, exposure, display_types(trials), *kinds])
+    cells, keys = task_of(trials).cells(trials), []
+    if "target" in trials:
+        keys += list((trials["target"].values + 2 * trials["distractor"].values).T)
+    keys += [
+        cells.iloc[:, -1].to_numpy(),
+        *(cells[name].to_numpy(str) for name in cells.columns[:-1]),
+    ]
+    return np.lexsort([*keys, *(trials[name].values for name in ("condition", "subject"))])
 
 
 def resized(trials: xr.Dataset, count: int) -> xr.Dataset:

@@ -2,11 +2,12 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import special, stats
 
 from tva_bayes.analysis.prediction.given import is_parameter
@@ -19,7 +20,10 @@ from tva_bayes.families.catalogue import DESCRIPTIONS, Column
 from tva_bayes.families.maths import NUMPY, Arrays
 from tva_bayes.families.parameter import Parameter
 from tva_bayes.families.thresholds import THRESHOLDS
+from tva_bayes.families.variation import VARIATIONS
 from tva_bayes.model.specification import Model
+from tva_bayes.model.structure import Structure
+from tva_bayes.tasks.catalogue import REPORT
 from tva_bayes.tasks.options import OPTIONAL
 
 MOST_SUBJECTS = 100_000
@@ -62,6 +66,9 @@ def draw_population(
     model = model.replace(
         **{option: n in others or model.wants(n) for n, option in OPTIONAL.items()}
     )
+    for kind, variation in VARIATIONS.items():
+        if variation.parameter.name in others and model.variation == "none":
+            model = model.replace(variation=kind)
     locations = check_count("locations", locations, 1, MAX_ITEMS)
     for name, value in ("weight_spread", weight_spread), ("K_within", K_within):
         _mean_and_sd(name, (0, value))
@@ -74,7 +81,7 @@ def draw_population(
     own = {p.name: p for p in THRESHOLDS[model.threshold].parameters}
     table = {
         name: _drawn(own.get(name, usual), others.pop(name, None), count, next(streams))
-        for name, usual in _with_populations().items()
+        for name, usual in _with_populations(model).items()
     }
     table["shift"] = table["t0"] - table["sigma0"]
     places = list(model.regions) if model.weights == "region" else range(1, locations + 1)
@@ -111,10 +118,16 @@ def _family_names() -> set[str]:
     return {name for family in CAPACITIES.values() for name in family.names}
 
 
-def _with_populations() -> dict[str, Parameter]:
-    """The parameters that say what people are like, other than those of K."""
+def _with_populations(model: Model | None = None) -> dict[str, Parameter]:
+    """The parameters that say what people are like, other than those of K.
+
+    With a model: its own and the default one's, so that a seed gives people the same values of
+    those in every model.
+    """
     found = {k: v for k, v in DESCRIPTIONS.items() if isinstance(v, Parameter) and v.population}
-    return {name: found[name] for name in found if name not in _family_names()}
+    usual = Model(lapses=True, guessing=True).parameter_names
+    wanted = {*usual, *model.parameter_names} if model else set(found)
+    return {name: found[name] for name in found if name in wanted - _family_names()}
 
 
 def refuse_unused(names: Iterable[str], people: pd.DataFrame, model: Model) -> None:
@@ -123,14 +136,18 @@ def refuse_unused(names: Iterable[str], people: pd.DataFrame, model: Model) -> N
         is_unused = name in _with_populations() and name not in people
         if is_unused and not (name == "t0" and "shift" in people):
             raise InputError(f"{name} is not used, because the model lacks or fixes it.")
-        if name == "K" and {"K", "m"} & set(model.fixed):
-            raise InputError("K is not used, because the model fixes it.")
+        if name == "K" and (
+            {"K", "m"} & set(model.fixed) or "capacity" not in model.kind.own_options
+        ):
+            raise InputError("K is not used, because the model lacks or fixes it.")
 
 
 def _check_settable(name: Column, model: Model) -> None:
     if not is_parameter(name) or name.quantity == "m":
         valid = ["K", "K_within", *_with_populations(), "laterality", "w1"]
         raise unknown("parameter to set", name, valid)
+    if name in _with_populations():
+        raise InputError(f"{name} is not used, because the model lacks it.")
     if name in _family_names() and name not in model.parameter_names:
         raise InputError(f"{name} is not used, because {model.capacity} capacity has none.")
 
@@ -146,7 +163,8 @@ def _drawn(
     if mean <= 0:
         raise InputError(f"The mean of {parameter.name} must be above 0.")
     variance = np.log1p((sd / mean) ** 2)
-    return np.asarray(mean * np.exp(np.sqrt(variance) * scores - variance / 2))
+    values = mean * np.exp(np.sqrt(variance) * scores - variance / 2)
+    return np.asarray(np.minimum(values, 0.999 * parameter.upper))
 
 
 def _matched(
@@ -180,3 +198,18 @@ def _mean_and_sd(name: str, spread: Spread) -> tuple[float, float]:
     if len(values) != 2 or not np.isfinite(values).all() or values[1] < 0:
         raise InputError(f"{name} must be a number or (mean, sd), with no negative spread.")
     return values[0], values[1]
+
+
+def people_for(
+    design: xr.Dataset, count: int, model: Model | None, seed: int, given: Mapping[str, Any]
+) -> pd.DataFrame:
+    """`draw_population` for a design, whose task and number of locations it takes."""
+    model = (model or Model()).for_trials(design)
+    locations = design.sizes.get("location", 1)
+    people = draw_population(count, model, seed=seed, locations=locations, **given)
+    if model.task != REPORT:  # Its designs leave out many parameters: C and t0, say.
+        wanted = {option: True for name, option in OPTIONAL.items() if name in people}
+        structure = Structure.of(model.replace(**wanted), design, is_given=True)
+        people = people[[n for n in people.columns if n == "subject" or structure.sources(n)]]
+    refuse_unused(given, people, model)
+    return people

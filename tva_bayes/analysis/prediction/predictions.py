@@ -1,6 +1,6 @@
 """Rates, p_E and scores for any displays, with intervals."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,6 @@ from tva_bayes.model.draws import Draws
 from tva_bayes.model.results import values_in
 from tva_bayes.model.specification import Model
 from tva_bayes.model.structure import Arranged
-from tva_bayes.race.probability import encoding_probability
 from tva_bayes.race.rows import distinct_rows
 from tva_bayes.tasks.report import as_report
 from tva_bayes.tasks.report.scores import Displays
@@ -34,7 +33,8 @@ _TAKEN |= {"mean_score", "probability", "rate", "p_encoded"}
 class Prediction(NamedTuple):
     """Each table names the person and the display: `layout` is such as TT00DD.
 
-    Each quantity has `_lower` and `_upper`, which are blank for given parameters.
+    Each quantity has `_lower` and `_upper`, which are blank for given parameters. In change
+    detection and temporal order, `mean_score` is an answer's chance, and only `scores` has rows.
     """
 
     scores: pd.DataFrame
@@ -69,6 +69,9 @@ def predict(
     check_count("draws", draws, 2, MOST_DRAWS)
     trials, parts, rows = None if design is None else as_trials(design), [], 0
     for observer in observers(source, trials, model, draws, seed):
+        if "reported" not in observer.trials:
+            parts.append(_predict_answers(observer))
+            continue
         if trials is None:
             pooled = "trial", exposure_levels(observer.trials["exposure"].values)
             observer = observer._replace(trials=observer.trials.assign(exposure=pooled))
@@ -129,7 +132,7 @@ def _summarise(observer: Observer) -> Arrays:
 
     def evaluate(drawn: Draws) -> Arrays:
         found = _displays(observer, drawn, arranged)
-        probability, stored = found.score_distribution(), encoding_probability(**found.race)
+        probability, stored = found.score_distribution(), found.encoding_probability()
         # With one exposure, only a rate's product with it is known.
         rates = np.nan if observer.structure.task.reported_as else found.race["rates"]
         values = {
@@ -140,6 +143,31 @@ def _summarise(observer: Observer) -> Arrays:
         }
         return {name: value[:, found.of_trial] for name, value in values.items()}
 
+    return _with_intervals(observer, evaluate)
+
+
+def _predict_answers(observer: Observer) -> list[dict[str, Any]]:
+    """For a task with a few answers, their chances in each of its cells."""
+    structure, arranged = observer.structure, observer.arranged()
+    cells = structure.task.cells(observer.trials)
+    cell = cells.groupby(list(cells.columns)).ngroup().to_numpy()
+    shares = (cell[:, None] == np.arange(cell.max() + 1)) / np.bincount(cell)
+    cells = cells.iloc[np.unique(cell, return_index=True)[1]]
+
+    def evaluate(drawn: Draws) -> Arrays:
+        values = values_in(structure, drawn, arranged)
+        found = structure.task.expected_measures(values, arranged.shown)
+        return {name: chances @ shares for name, chances in found.items()}
+
+    found = _with_intervals(observer, evaluate)
+    table = pd.concat(cells.assign(display=name or cells["display"]) for name in found)
+    columns = observer.labels({*_TAKEN, *cells}) | {k: table[k].to_numpy() for k in table.columns}
+    names = "mean_score", "mean_score_lower", "mean_score_upper"
+    columns |= dict(zip(names, np.concatenate(list(found.values())).T, strict=True))
+    return [columns | {"converged": observer.converged}, {}, {}]
+
+
+def _with_intervals(observer: Observer, evaluate: Callable[[Draws], Arrays]) -> Arrays:
     by_draw, summaries = evaluate(observer.drawn), {}
     is_given = observer.point is observer.drawn
     centre = by_draw if is_given or observer.point is None else evaluate(observer.point)

@@ -43,6 +43,8 @@ def target_kinds(trials: xr.Dataset, regions: Regions) -> Integers:
 
 def has_sides(view: FitView, regions: Regions | None = None) -> bool:
     """Whether each side has targets in at least three kinds of company."""
+    if "reported" not in view.trials:
+        return False
     kinds = np.unique(target_kinds(view.trials, regions or view.model.regions))
     return bool(np.bincount(kinds[kinds >= 0] // len(COMPANY), minlength=2).min() >= 3)
 

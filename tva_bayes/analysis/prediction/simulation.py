@@ -13,7 +13,7 @@ from tva_bayes.analysis.prediction.paradigms import DesignLike, as_trials
 from tva_bayes.common.checking import check_seed
 from tva_bayes.common.errors import InputError
 from tva_bayes.data import make_trials
-from tva_bayes.data.dataset import trial_columns
+from tva_bayes.data.dataset import trial_columns, trials_from
 from tva_bayes.data.names import PER_TRIAL
 from tva_bayes.data.symbols import joined
 from tva_bayes.data.values import listing
@@ -21,6 +21,7 @@ from tva_bayes.inference.many_subjects import describe_key
 from tva_bayes.model.results import simulated
 from tva_bayes.model.specification import Model
 from tva_bayes.model.structure import MOST_GROUP_TRIALS
+from tva_bayes.tasks.catalogue import task_of
 
 _KEPT = ("subject", "exposure", "masked", "condition", "target", "distractor")
 
@@ -28,7 +29,7 @@ _KEPT = ("subject", "exposure", "masked", "condition", "target", "distractor")
 def simulate(
     design: DesignLike, parameters: Source, model: Model | None = None, *, seed: int
 ) -> xr.Dataset:
-    """Trials with new letters, and the responses of people with these parameters.
+    """Trials, with new letters if they have any, and the responses of people with these parameters.
 
     Parameters
     ----------
@@ -62,8 +63,11 @@ def simulate(
         return pd.concat(pd.Series(p.get(name, b)) for p, b in zip(parts, blanks, strict=True))
 
     columns = {name: column(name) for name in dict.fromkeys(n for part in parts for n in part)}
-    standard = {name: columns.pop(name) for name in (*_KEPT, "reported", "letters", "response")}
-    return make_trials(**standard, covariates=columns)
+    if "reported" in trials:
+        standard = {name: columns.pop(name) for name in (*_KEPT, "reported", "letters", "response")}
+        return make_trials(**standard, covariates=columns)
+    names = task_of(trials).form.variables
+    return trials_from({name: columns.pop(name) for name in names if name in columns}, columns)
 
 
 def _people_in(table: pd.DataFrame, design: xr.Dataset) -> int:
@@ -82,6 +86,9 @@ def refuse_too_many(trials: int) -> None:
 def _respond(observer: Observer, rng: np.random.Generator) -> dict[str, Any]:
     trials, structure = observer.trials, observer.structure
     found = simulated(structure, observer.point or observer.drawn, observer.arranged(), rng)
+    if "reported" not in found:
+        shown = {str(k): v.values for k, v in trials.data_vars.items() if k not in ("file", "line")}
+        return shown | {"response": found["response"][0]}
     reported, target = found["reported"][0], trials["target"].values
     shown = target | trials["distractor"].values
     alphabet = alphabet_of(structure.model.alphabet or structure.stated.alphabet or USUAL_ALPHABET)

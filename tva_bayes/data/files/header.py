@@ -2,12 +2,23 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from tva_bayes.common.advice import option
 from tva_bayes.common.errors import InputError, unknown
-from tva_bayes.data.names import REQUIRED_ROLES, RESERVED, ROLES, covariate_name, safe_name
+from tva_bayes.data.names import RESERVED, ROLES, covariate_name, safe_name
 
 type Columns = Mapping[str, str | Sequence[str]]
+
+
+class Roles(NamedTuple):
+    """What the columns of one task's tables hold."""
+
+    spellings: Mapping[str, tuple[str, ...]]
+    """Each role, with the other names that it goes by."""
+    needed: tuple[tuple[str, ...], ...]
+    """A table needs one role from each of these. The first holds numbers."""
+
 
 _SPELLINGS = {
     "exposure": ("exposure_ms", "exposures"),
@@ -16,8 +27,12 @@ _SPELLINGS = {
     "response": ("responses",),
     "subject": ("subject_id", "participant", "participant_id"),
 }
+REPORT_ROLES = Roles(
+    {role: _SPELLINGS.get(role, ()) for role in ROLES},
+    (("exposure",), ("targets",), ("response",)),
+)
 _MAY_SPAN_COLUMNS = ("targets", "distractors", "response", "is_target")
-_MAY_BE_ABSENT = ("masked", "distractors", "is_target")
+_MAY_BE_ABSENT = ("masked", "distractors", "is_target", "exposure", "targets", "probe")
 _INDICATOR = re.compile(r"([SDR])[._]?([1-9][0-9]?)", re.IGNORECASE)
 
 
@@ -38,10 +53,12 @@ def expand(names: str | Sequence[str]) -> list[str]:
     return expanded
 
 
-def standard_role(title: str) -> str | None:
+def standard_role(title: str, roles: Roles = REPORT_ROLES) -> str | None:
     """The role that a column has by its name alone."""
-    found = (r for r in ROLES if any(_find(n, [title]) for n in (r, *_SPELLINGS.get(r, ()))))
-    return next(found, None)
+    for role, spellings in roles.spellings.items():
+        if any(_find(name, [title]) for name in (role, *spellings)):
+            return role
+    return None
 
 
 def is_denial(role: str, name: object) -> bool:
@@ -64,6 +81,18 @@ def _indicators(header: Sequence[str]) -> dict[int, str]:
     return found if {"@S1", "@R1"} <= set(found.values()) else {}
 
 
+class HeaderError(InputError):
+    """A table that lacks a column."""
+
+    def __init__(self, message: str, header: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.header = header
+
+
+class NoTrialsError(HeaderError):
+    """A file or sheet that holds something else, and so may be passed over among others."""
+
+
 class Header:
     """The names that a table's columns get, given the user's mapping of roles to columns.
 
@@ -71,20 +100,24 @@ class Header:
     with @ are for the reader's use alone.
     """
 
-    def __init__(self, cells: Sequence[str], columns: Columns) -> None:
-        self.cells = list(cells)
+    def __init__(self, cells: Sequence[str], columns: Columns, roles: Roles = REPORT_ROLES) -> None:
+        self.cells, self.roles = list(cells), roles
         self.denied = {role for role, name in columns.items() if is_denial(role, name)}
         self.columns = columns = {k: v for k, v in columns.items() if k not in self.denied}
-        self.sources = {role: self._locate(role) for role in (*ROLES, "letters_known")}
-        has_letters = self.sources["targets"] and self.sources["response"]
-        self.indicators = {} if has_letters or "targets" in columns else _indicators(cells)
+        self.sources = {role: self._locate(role) for role in roles.spellings}
+        self.indicators: dict[int, str] = {}
+        if roles is REPORT_ROLES:
+            self.sources["letters_known"] = self._locate("letters_known")
+            has_letters = self.sources["targets"] and self.sources["response"]
+            self.indicators = {} if has_letters or "targets" in columns else _indicators(cells)
         if self.indicators:
             self.sources |= {role: [] for role in _MAY_SPAN_COLUMNS}
             if counted := _find("E", cells):
                 self.sources |= {"@wrong": counted, "@alphabet": _find("I", cells)}
             if "exposure" not in columns:
                 self.sources["exposure"] = self.sources["exposure"] or _find("T", cells)
-        needed = ("exposure",) if self.indicators else REQUIRED_ROLES
+        needed = [next(filter(self.sources.get, either), either[0]) for either in roles.needed]
+        self.needed = needed = ["exposure"] if self.indicators else needed
         self.missing = [
             role for role in dict.fromkeys((*columns, *needed)) if not self.sources[role]
         ]
@@ -95,7 +128,8 @@ class Header:
 
     def _wanted(self, role: str) -> list[str]:
         given = self.columns[role]
-        whole = isinstance(given, str) and (role not in _MAY_SPAN_COLUMNS or given in self.cells)
+        may_span = self.roles is REPORT_ROLES and role in _MAY_SPAN_COLUMNS
+        whole = isinstance(given, str) and (not may_span or given in self.cells)
         return [str(given)] if whole else expand(given)
 
     def _locate(self, role: str) -> list[int]:
@@ -106,8 +140,8 @@ class Header:
             return [index for indices in found for index in indices] if all(found) else []
         if role == "is_target":  # In a table with a row a display, it could mean anything.
             return []
-        spellings = (_find(name, self.cells) for name in (role, *_SPELLINGS.get(role, ())))
-        return next(filter(None, spellings), [])
+        names = role, *self.roles.spellings.get(role, ())
+        return next(filter(None, (_find(name, self.cells) for name in names)), [])
 
     def complaint(self, place: str) -> InputError:
         role = self.missing[0]
@@ -118,7 +152,8 @@ class Header:
         if role == "targets":
             letters = option("columns", {"targets": "L1..L6"})
             advice += f" For one column a letter, use {letters} and {option('positions')}."
-        return InputError(f"{place}: {error}{advice}")
+        kind = HeaderError if self.likeness else NoTrialsError
+        return kind(f"{place}: {error}{advice}", self.cells)
 
     def names(self, place: str) -> dict[str, int]:
         """The index of the column behind each name."""
@@ -144,11 +179,12 @@ class Header:
         return names
 
 
-def check_roles(columns: Columns) -> Columns:
+def check_roles(columns: Columns, roles: Roles) -> Columns:
     """The user's mapping with its roles in lower case."""
     for role, names in columns.items():
-        if role.lower() not in ROLES:
-            raise unknown("kind of column", role, ROLES)
-        if not isinstance(names, str) and role.lower() not in _MAY_SPAN_COLUMNS:
+        if role.lower() not in roles.spellings:
+            raise unknown("kind of column", role, roles.spellings)
+        may_span = roles is REPORT_ROLES and role.lower() in _MAY_SPAN_COLUMNS
+        if not isinstance(names, str) and not may_span:
             raise InputError(f"The {role} must come from one column, given by its name.")
     return {role.lower(): names for role, names in columns.items()}

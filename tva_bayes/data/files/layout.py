@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from tva_bayes.common.errors import InputError
 from tva_bayes.data.files.cells import MAX_COLUMNS, SPACES, Row, Sheet
-from tva_bayes.data.files.header import Columns, Header
+from tva_bayes.data.files.header import REPORT_ROLES, Columns, Header, NoTrialsError, Roles
 from tva_bayes.data.values import NUMBER, count
 
 DAT_HEADER = ("condition", "exposure", "targets", "distractors", "response")
@@ -22,10 +22,6 @@ _CUT_OFF = (
     "(- if empty)."
 )
 _is_number = re.compile(rf"{NUMBER}( ?ms)?").fullmatch
-
-
-class NoTrialsError(InputError):
-    """A file or sheet that holds something else, and so may be passed over among others."""
 
 
 @dataclass
@@ -52,7 +48,7 @@ class Table:
 
 
 def find_table(
-    ways: Sequence[Callable[[], Sheet]], name: str, columns: Columns, remarks: Remarks
+    ways: Sequence[Callable[[], Sheet]], name: str, columns: Columns, roles: Roles, remarks: Remarks
 ) -> Table:
     """The table of trials in a sheet, under whichever separator shows one."""
     sheets: list[Sheet] = []
@@ -62,8 +58,8 @@ def find_table(
         for line, cells in sheet.head:
             if len(cells) > MAX_COLUMNS:
                 raise InputError(f"{name}, line {line}: more than {MAX_COLUMNS:,} columns.")
-            if _could_be_header(cells):
-                header = Header(cells, columns)
+            if len(cells) >= len(roles.needed) and not any(map(_is_number, cells[:2])):
+                header = Header(cells, columns, roles)
                 if not header.missing and not _is_prose(sheet, line):
                     return table_under(header, line, sheet, name, remarks)
                 if header.missing:
@@ -72,20 +68,17 @@ def find_table(
             break
     sheet = max(sheets, key=lambda sheet: sum(_is_dat_trial(cells) for _, cells in sheet.head))
     best = max(near_misses, key=lambda miss: miss[:3], default=None)
-    if _is_dat(sheet, name) and (best is None or best[0] < 2):
+    if roles is REPORT_ROLES and _is_dat(sheet, name) and (best is None or best[0] < 2):
         return _dat_table(sheet, name, columns, remarks)
-    if best is None or (name.lower().endswith(".dat") and best[0] == 0):
+    if best is None and roles is not REPORT_ROLES:
+        raise NoTrialsError(f"{name} holds no trials. A table needs a header row.")
+    if best is None or (name.lower().endswith(".dat") and best[0] == 0 and roles is REPORT_ROLES):
         raise NoTrialsError(
             f"{name} holds no trials. A table needs a header row; a .dat file needs rows of "
             "condition, exposure, targets, distractors and response."
         )
-    likeness, _, negative_line, header = best
-    error = header.complaint(f"{name}, line {-negative_line}")
-    raise error if likeness else NoTrialsError(str(error))
-
-
-def _could_be_header(cells: list[str]) -> bool:
-    return len(cells) >= 3 and not any(map(_is_number, cells[:2]))
+    *_, negative_line, header = best
+    raise header.complaint(f"{name}, line {-negative_line}")
 
 
 def _is_prose(sheet: Sheet, line: int) -> bool:
@@ -125,7 +118,7 @@ def table_under(header: Header, start: int, sheet: Sheet, name: str, remarks: Re
     """The rows below a header on line `start`."""
     names = header.names(f"{name}, line {start}" if name else "The table")
     width = len(header.cells)
-    core = [i for role in ("exposure", "targets", "response") for i in header.sources[role]]
+    core = [i for role in header.needed for i in header.sources[role]]
     core += header.indicators
     body = [cells for line, cells in sheet.head if line > start and len(cells) > core[0]]
     marked = [row[0].startswith(COMMENT_MARKS) for row in body if _is_number(row[core[0]])]
@@ -173,7 +166,7 @@ def _marking_last(rows: Iterable[Row]) -> Iterator[tuple[Row, bool]]:
 
 def _is_display(cells: list[str], header: Header) -> bool:
     """Whether the row has letters where the targets are, as no row of totals does."""
-    shown = (cells[index] for index in header.sources["targets"])
+    shown = (cells[index] for index in header.sources.get("targets", ()))
     return any(cell and not _is_number(cell) and not is_summary(cell) for cell in shown)
 
 

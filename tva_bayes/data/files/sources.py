@@ -13,8 +13,8 @@ from tva_bayes.common.errors import InputError
 from tva_bayes.common.files import PROTECTED_FORMULA
 from tva_bayes.data.files.cells import FOREIGN_SUFFIXES, WORKBOOK_SUFFIXES, Row, Sheet, open_sheets
 from tva_bayes.data.files.companion import COMPANION_SUFFIX, companion_path, read_companion
-from tva_bayes.data.files.header import Columns, Header
-from tva_bayes.data.files.layout import NoTrialsError, Remarks, Table, find_table, table_under
+from tva_bayes.data.files.header import REPORT_ROLES, Columns, Header, NoTrialsError, Roles
+from tva_bayes.data.files.layout import Remarks, Table, find_table, table_under
 from tva_bayes.data.files.pattern import NamePattern
 from tva_bayes.data.names import RESERVED, covariate_name
 from tva_bayes.data.telling import Notes
@@ -32,6 +32,7 @@ class Collector:
     """Gathers rows of many tables. Python's strings are large, so they are packed in batches."""
 
     notes: Notes
+    roles: Roles
     remarks: Remarks = field(default_factory=Remarks)
     sources: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
@@ -114,11 +115,11 @@ class Collector:
 def collect_frame(frame: pd.DataFrame, columns: Columns, collector: Collector) -> None:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
-    header = Header([str(name).strip() for name in frame.columns], columns)
+    header = Header([str(name).strip() for name in frame.columns], columns, collector.roles)
     if header.missing:
         raise header.complaint("The table")
     lost = int(frame.iloc[:, header.sources["response"]].isna().all(axis=1).sum())
-    if lost and header.sources["response"]:
+    if lost and header.sources["response"] and collector.roles is REPORT_ROLES:
         collector.notes.add(
             f"Read {count(lost, 'missing response')} as empty. pandas turns the letters NA into a "
             "missing value, unless it reads with keep_default_na=False."
@@ -185,7 +186,9 @@ def _collect_file(
     tables, refusals = {}, {}
     for title, ways in sheets.items():
         try:
-            tables[title] = find_table(ways, names[title], columns, collector.remarks)
+            tables[title] = find_table(
+                ways, names[title], columns, collector.roles, collector.remarks
+            )
         except NoTrialsError as error:
             refusals[names[title]] = error
     if not tables:

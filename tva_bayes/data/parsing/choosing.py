@@ -1,5 +1,6 @@
 """The reading options that work on rows: recoding, masking, subjects' columns and conditions."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -11,7 +12,7 @@ from tva_bayes.common.errors import InputError
 from tva_bayes.data.dataset import check_exposure, covariate_frame, refuse_dropped
 from tva_bayes.data.files.header import Columns
 from tva_bayes.data.files.subjects import refuse_unlisted, subject_columns
-from tva_bayes.data.names import PER_LOCATION, PER_TRIAL, RESERVED, match_column
+from tva_bayes.data.names import RESERVED, match_column
 from tva_bayes.data.parsing.recoding import recode_column
 from tva_bayes.data.telling import Notes
 from tva_bayes.data.values import Places, count, covariate, flags, labels, listing, texts
@@ -70,10 +71,10 @@ def _unmasked(rows: pd.DataFrame, given: list[str], told: Notes) -> Flags:
 
 
 def choose_again(
-    trials: xr.Dataset, selection: Selection, offset: float, told: Notes
+    trials: xr.Dataset, variables: Sequence[str], selection: Selection, offset: float, told: Notes
 ) -> xr.Dataset:
-    """The same options, for trials that have been read."""
-    if missing := [name for name in (*PER_TRIAL, *PER_LOCATION) if name not in trials]:
+    """The same options, for trials that have been read, and so have these `variables`."""
+    if missing := [name for name in variables if name not in trials]:
         raise InputError(f"This Dataset does not hold trials: it lacks {listing(missing)}.")
     if not trials.sizes["trial"]:
         raise InputError("This Dataset has no trials.")
@@ -85,16 +86,19 @@ def choose_again(
     rows = covariate_frame(trials)
     kept = choose_rows(rows, selection, {}, told)
     rows, places = rows[kept], Places.of(rows[kept])
-    changed: dict[str, Any] = {"masked": flags(labels(rows["masked"]), "masked", places)}
+    changed: dict[str, Any] = {}
+    if unmasked:
+        changed["masked"] = flags(labels(rows["masked"]), "masked", places)
     for name in dict.fromkeys(
         [*added, *(match_column(name, rows.columns) or "" for name in recode)]
     ):
         if name in ("subject", "condition"):
             changed[name] = texts(rows[name])
-        elif name in RESERVED:
+        elif name in (*RESERVED, *variables):
             raise InputError(f"{name} can be recoded only while files are read.")
         else:
             changed[name] = covariate(name, rows[name], told)
-    changed["exposure"] = rows["exposure"].to_numpy() + offset
-    check_exposure(changed["exposure"], places)
+    if offset:
+        changed["exposure"] = rows["exposure"].to_numpy() + offset
+        check_exposure(changed["exposure"], places)
     return trials.isel(trial=kept).assign({name: ("trial", v) for name, v in changed.items()})

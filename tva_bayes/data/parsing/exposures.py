@@ -8,6 +8,7 @@ import pandas as pd
 from tva_bayes.common.advice import option
 from tva_bayes.common.arrays import Floats
 from tva_bayes.common.errors import InputError, unknown
+from tva_bayes.data.telling import Notes
 from tva_bayes.data.values import Places, numbers
 
 _MS_PER_UNIT = {"ms": 1.0, "s": 1000.0, "us": 0.001}
@@ -35,17 +36,27 @@ def ms_per_unit(unit: str | None, refresh_rate: float | None) -> float:
     return 1000 / refresh_rate
 
 
-def read_exposures(cells: pd.Series, unit: str | None, places: Places) -> Floats:
+def in_ms(
+    times: Floats, name: str, unit: str | None, refresh_rate: float | None, told: Notes
+) -> Floats:
+    if unit in (None, "ms"):
+        return times
+    factor = ms_per_unit(unit, refresh_rate)
+    told.add(f"Multiplied the {name}s by {factor:.4g}, to have them in ms.")
+    return np.round(times * factor, 9)  # Off goes what binary fractions add: 0.0167 s is 16.7 ms.
+
+
+def read_times(cells: pd.Series, name: str, unit: str | None, places: Places) -> Floats:
     """In their own unit."""
-    exposure = numbers(cells.str.removesuffix(unit or "ms").str.rstrip())
+    times = numbers(cells.str.removesuffix(unit or "ms").str.rstrip())
     places.refuse(
-        np.isnan(exposure),
+        np.isnan(times),
         lambda row: (
-            f"the exposure {cells.iloc[row][:40]!r} is not a number. Correct it, or leave such "
+            f"the {name} {cells.iloc[row][:40]!r} is not a number. Correct it, or leave such "
             f"rows out with {option('where')}."
         ),
     )
-    return exposure
+    return times
 
 
 def refuse_other_units(rows: pd.DataFrame, exposure: Floats, score: Floats, title: str) -> None:

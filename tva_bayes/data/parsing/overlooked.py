@@ -110,7 +110,7 @@ def refuse_overlooked_distractors(rows: pd.DataFrame, named: set[str]) -> None:
                 f"that there were distractors. If it holds them, use "
                 f"{option('columns', {'distractors': name})}"
             )
-        elif _tells_of_fewer_targets(name, labels(own[name]), own["targets"]):
+        elif "targets" in own and _tells_of_fewer_targets(name, labels(own[name]), own["targets"]):
             advice = (
                 "that only some items were targets. Name the columns that flag those, as in "
                 f"{option('columns', {'is_target': 'IsTarget1..IsTarget6'})}"

@@ -14,7 +14,7 @@ import xarray as xr
 
 from tva_bayes.common.errors import InputError
 from tva_bayes.common.files import refuse_existing, write_bytes
-from tva_bayes.data.keeping import for_saving
+from tva_bayes.data.keeping import for_saving, left_out
 from tva_bayes.data.names import as_list
 from tva_bayes.inference.saved.integrity import is_whole, sealed
 from tva_bayes.inference.view import FitView
@@ -45,6 +45,7 @@ def netcdf_bytes(tree: xr.DataTree) -> bytes:
 def _with_needed_columns(fit: xr.DataTree, keep: str | Iterable[str] | None) -> xr.DataTree:
     view = FitView(fit)
     used = [*view.stated_model.columns, *(name for name in view.key if name in view.trials)]
+    used += [name for name in view.model.kind.form.variables if name in left_out(view.trials, ())]
     return with_trials(fit, for_saving(view.trials, [*used, *as_list(keep)]))
 
 

@@ -131,9 +131,8 @@ def _cutpoint_weights(bound: BoundModel, subject: Integers) -> Floats:
 
     They change the sampler's coordinates only, never the model.
     """
-    max_k, score = bound.task.max_k, pd.Series(bound.task.scores(bound.trials))
-    good_score = score.groupby(subject).quantile(0.95, interpolation="lower").to_numpy()
-    cutpoint = np.clip(good_score - 2, 0, max_k - 2).astype(int)
+    max_k, capacities = bound.task.max_k, bound.task.rough_capacities(bound.trials, subject)
+    cutpoint = np.clip(capacities - 2, 0, max_k - 2).astype(int)
     return np.bincount(cutpoint, minlength=max_k - 1) / len(cutpoint)
 
 

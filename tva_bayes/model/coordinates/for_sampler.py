@@ -172,7 +172,7 @@ def at_coordinates(
             total = total + free.transform.log_jacobian(x, maths).sum()
         one = drawn[None] if maths is NUMPY else drawn
         values = CellValues(bound, one, data.cells, maths).all()
-        return total + bound.task.log_likelihood(values, data.observed, maths).sum()
+        return total + bound.task.total_log_likelihood(values, data.observed, maths)
 
     return drawn, log_density
 

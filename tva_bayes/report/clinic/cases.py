@@ -8,7 +8,6 @@ import pandas as pd
 
 from tva_bayes.analysis.clinic.cases import Cases
 from tva_bayes.common.files import safe_file_name
-from tva_bayes.data import check_trials
 from tva_bayes.inference.many_subjects import Fits, SubjectResult, describe_key
 from tva_bayes.report.clinic.parts import (
     MOST_PROFILES,
@@ -23,6 +22,7 @@ from tva_bayes.report.digests import add_figures
 from tva_bayes.report.glossary import clinical_rows, label, meaning
 from tva_bayes.report.methods import add_methods, fitting_sentences
 from tva_bayes.report.page import Page
+from tva_bayes.tasks.files import check_trials
 
 _SHRUNK = "The placed estimates are pulled toward the norms. Changes and scores are not."
 

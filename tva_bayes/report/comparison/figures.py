@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from tva_bayes.analysis.comparison.tables import Comparison
 from tva_bayes.common.errors import InputError, unknown
-from tva_bayes.report.glossary import label
+from tva_bayes.report.glossary import AXES, label
 from tva_bayes.report.style import (
     FAINT,
     INK,
@@ -95,11 +95,13 @@ class Curves(NamedTuple):
     observed: pd.DataFrame
     fitted: pd.DataFrame
     models: list[str]
+    score_label: str
 
 
 def curves_of(comparison: Comparison) -> list[Curves]:
     observed, fitted = (by_subject(comparison, t) for t in (comparison.observed, comparison.curves))
-    return [Curves(*own, list(comparison.models)) for own in zip(observed, fitted, strict=True)]
+    about = list(comparison.models), next(iter(comparison.models.values())).kind.score_label
+    return [Curves(*own, *about) for own in zip(observed, fitted, strict=True)]
 
 
 def plot_curves(comparison: Comparison, subject: str) -> Figure:
@@ -117,18 +119,22 @@ def curves_picture(curves: Curves) -> Picture:
 def _curves_figure(curves: Curves) -> Figure:
     """With the shortest exposures enlarged beside it."""
     observed = curves.observed
-    figure, panels = new_figure(1 + (len(observed) > 3), height=3.0)
-    reaches = observed["exposure"].iloc[[-1, min(2, len(observed) - 1)]] * [1.03, 1.15]
+    axis = next(n for n in reversed(observed.columns) if n in AXES and observed[n].notna().all())
+    figure, panels = new_figure(1 + (axis == "exposure" and len(observed) > 3), height=3.0)
+    reaches = observed[axis].iloc[[-1, min(2, len(observed) - 1)]] * [1.03, 1.15]
     for axes, reach in zip(panels, reaches, strict=False):
         for i, model in enumerate(curves.models):
             own = curves.fitted[curves.fitted["model"] == model]
-            own = own.iloc[: (own["exposure"] < reach).sum() + 1]
+            own = own.iloc[: (own[axis] < reach).sum() + 1]
             style = ("--", "-")[i % 2] if len(own) > 1 else "D"
-            axes.plot(own["exposure"], own["score"], style, color=colour(i), label=plain(model))
-        seen = observed[observed["exposure"] <= reach]
-        axes.errorbar(seen["exposure"], seen["score"], seen["score_se"], fmt="o", color=INK, ms=4)
-        axes.set(xlim=(0, reach), xlabel="exposure (ms)", ylabel="mean score")
-    set_title(panels[0], f"{observed['display'].iloc[0]} displays")
+            axes.plot(own[axis], own["score"], style, color=colour(i), label=plain(model))
+        seen = observed[observed[axis] <= reach]
+        axes.errorbar(seen[axis], seen["score"], seen["score_se"], fmt="o", color=INK, ms=4)
+        axes.set(xlabel=AXES[axis], ylabel=curves.score_label)
+        if axis == "exposure":
+            axes.set_xlim(0, reach)
+    if display := observed["display"].iloc[0]:
+        set_title(panels[0], f"Displays: {display}")
     add_legend(panels[0])
     for axes in panels[1:]:
         set_title(axes, "The shortest exposures")

@@ -20,6 +20,7 @@ from tva_bayes.report.glossary import label
 from tva_bayes.report.methods import add_for_paper, compared_sentences, software
 from tva_bayes.report.page import Page
 from tva_bayes.report.sections import add_model, add_trials, describe_model
+from tva_bayes.tasks.catalogue import REPORT
 
 TABLES = ("evidence", "bayes_factors", "selection", "tests", "summed_tests", "curves")
 FILES = (*(f"{name}.csv" for name in TABLES), "report.html")
@@ -93,8 +94,9 @@ def comparison_report(
     if len(comparison.summed_tests):
         page.section("Likelihood ratios")
         _add_tests(page, comparison)
-    page.section("Shifts in K and t0")
-    _add_shifts(page, comparison)
+    if comparison.evidence["K"].notna().any():
+        page.section("Shifts in K and t0")
+        _add_shifts(page, comparison)
     page.section("Each subject")
     add_each_subject(page, comparison, cores)
     if trials is not None:
@@ -130,7 +132,8 @@ def _add_for_paper(page: Page, comparison: Comparison, left_out: int) -> None:
 def _add_sample(page: Page, comparison: Comparison) -> None:
     table, models = comparison.selection(), comparison.models.values()
     rows, columns = [f"{m.threshold} t0" for m in models], [f"{m.capacity} K" for m in models]
-    if len(set(zip(rows, columns, strict=True))) == len(rows) == len(set(rows)) * len(set(columns)):
+    is_grid = len({*zip(rows, columns, strict=True)}) == len(rows) == len({*rows}) * len({*columns})
+    if is_grid and all(model.task == REPORT for model in models):
         counts = table["best_for"].set_axis(pd.MultiIndex.from_arrays([rows, columns])).unstack()
         counts = counts.loc[list(dict.fromkeys(rows)), list(dict.fromkeys(columns))]
         counts.loc["total"] = counts.sum()

@@ -11,7 +11,6 @@ from tva_bayes.analysis.effects.trends import trends
 from tva_bayes.analysis.prediction.curves import figure_draws
 from tva_bayes.analysis.prediction.sides import accuracy_by_side, has_sides
 from tva_bayes.common.errors import InputError
-from tva_bayes.data import check_trials
 from tva_bayes.data.values import count, listing
 from tva_bayes.inference.diagnostics import LARGEST_R_HAT, SMALLEST_ESS
 from tva_bayes.inference.group.verdict import STRAY_DIVERGENCES
@@ -43,6 +42,7 @@ from tva_bayes.report.methods import add_for_paper, fitting_sentences, procedure
 from tva_bayes.report.page import Page
 from tva_bayes.report.sections import add_model, add_trials
 from tva_bayes.report.style import picture
+from tva_bayes.tasks.files import check_trials
 
 _MOST_FIGURES = 12
 
@@ -177,8 +177,9 @@ def _add_fit(page: Page, view: FitView, estimates: pd.DataFrame) -> None:
     if has_sides(view):
         table = accuracy_by_side(view, by=readable_split(view))
         page.figure(sides.sides_figure(table), sides.CAPTION, name="sides")
-    with page.details("Targets reported at each position"):
-        page.figure(plot_position_check(check), name="positions")
+    if len(check.positions):
+        with page.details("Targets reported at each position"):
+            page.figure(plot_position_check(check), name="positions")
     unsound, draws = unsound_subjects(view), figure_draws(view)
     r_squared = estimates.groupby("subject", sort=False)["r_squared"].mean()
     subjects = list(r_squared.index)

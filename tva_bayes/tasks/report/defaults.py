@@ -5,11 +5,10 @@ import xarray as xr
 
 from tva_bayes.data import has_letters
 from tva_bayes.data.names import INDICATOR_ALPHABET
-from tva_bayes.families.capacities import CAPACITIES
 from tva_bayes.tasks.options import Options
+from tva_bayes.tasks.racing.parameters import lapses_by_default
 
 MOST_HITS = 12
-FEWEST_TARGETS_FOR_LAPSES = 3
 
 
 def letters_shown(trials: xr.Dataset) -> int:
@@ -30,9 +29,7 @@ def resolve[T: Options](options: T, trials: xr.Dataset, *, group: bool) -> tuple
     is_traditional = options.capacity == "traditional"
     most_targets = int(trials["target"].values.sum(axis=1).max(initial=0))
     if (lapses := options.wants("lapse")) is None:
-        # The other families include K = 0 already.
-        can_lapse = CAPACITIES[options.capacity].lowest > 0 and (group or not is_traditional)
-        lapses = can_lapse and most_targets >= FEWEST_TARGETS_FOR_LAPSES
+        lapses = lapses_by_default(options, trials, group=group)
 
     guessing, alphabet, notes = options.wants("guess"), options.alphabet, []
     if guessing is None and is_traditional:

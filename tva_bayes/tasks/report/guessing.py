@@ -21,8 +21,8 @@ from tva_bayes.data import has_letters
 from tva_bayes.data.values import Places
 from tva_bayes.families.maths import Array, Maths
 from tva_bayes.race.rows import distinct_rows
+from tva_bayes.tasks.racing.displays import Shown
 from tva_bayes.tasks.report.defaults import MOST_HITS, letters_shown
-from tva_bayes.tasks.report.displays import Shown
 from tva_bayes.tasks.report.parameters import ReportParameters
 
 

@@ -12,18 +12,37 @@ from tva_bayes.common.arrays import Floats, Integers
 from tva_bayes.data.values import Places
 from tva_bayes.families.maths import NUMPY, Array, Arrays, Maths, tensor_maths
 from tva_bayes.families.parameter import Parameter
-from tva_bayes.race import likelihood as kernels
+from tva_bayes.families.variation import NODES
 from tva_bayes.race.rows import Rows, arrange, distinct_rows, roles_of
-from tva_bayes.race.thresholds import family_code
-from tva_bayes.tasks.report.displays import HISTOGRAMS, RATES, THRESHOLDS, Shown, Tables, race
+from tva_bayes.tasks.racing.displays import (
+    HISTOGRAMS,
+    RATES,
+    THRESHOLDS,
+    Shown,
+    Tables,
+    race,
+    varied_rates,
+)
+from tva_bayes.tasks.racing.kernel import log_probabilities
 from tva_bayes.tasks.report.guessing import Luck, guess_chances, luck_of, lucky_hits
 from tva_bayes.tasks.report.parameters import ReportParameters
 from tva_bayes.tasks.task import Edge, Limits, by_row
 
 _NO_LIMIT = 1000.0  # ms past the longest exposure, for rows without a hit.
 _BLUR_OF_GUESSING = 2.0  # ms. Even a constant t0 can pass a hit, if that may have been luck.
-_INPUTS_AT_ONCE = 200_000
 _SPREADS_TO_TRY = (1.5, 6.0, 20.0)
+
+
+class Mixture(NamedTuple):
+    """With a `Variation`, each row of rates and each distinct trial comes once for every node."""
+
+    row: Array
+    """This and the next two say where each row of the longer table of rates comes from."""
+    cell: Array
+    node: Array
+    cell_of_kind: Array
+    kind: Array
+    """Each trial's place among the distinct ones."""
 
 
 class Observed(NamedTuple):
@@ -32,6 +51,7 @@ class Observed(NamedTuple):
     luck: Luck | None
     limit: Arrays
     """For each edge, its place in each row of its table."""
+    mixture: Mixture | None = None
 
 
 def observe(task: ReportParameters, shown: Shown, trials: xr.Dataset) -> Observed:
@@ -50,64 +70,55 @@ def observe(task: ReportParameters, shown: Shown, trials: xr.Dataset) -> Observe
             limit[name] = np.zeros(shown.lengths[HISTOGRAMS])
             np.maximum.at(limit[name], shown.row[:, HISTOGRAMS], score - 1.0)
     roles = roles_of(shown.target | shown.distractor, shown.distractor, reported)
-    return Observed(shown.tables, arrange(roles, index, shown.exposure, sizes), luck, limit)
+    if not task.variation:
+        return Observed(shown.tables, arrange(roles, index, shown.exposure, sizes), luck, limit)
 
-
-def _kernel_tables(
-    task: ReportParameters, values: Arrays, observed: Observed, maths: Maths
-) -> list[Array]:
-    luck = (
-        observed.luck.chances(maths.array(values["guess"]), maths) if observed.luck else np.empty(0)
+    first, kind = distinct_rows(np.column_stack([shown.exposure, index, roles]))
+    repeated = np.repeat(first, NODES)
+    at_nodes = index[repeated]
+    at_nodes[:, RATES] = NODES * at_nodes[:, RATES] + np.arange(len(repeated)) % NODES
+    rows = arrange(
+        roles[repeated], at_nodes, shown.exposure[repeated], (NODES * sizes[0], *sizes[1:])
     )
-    return [*race(task, values, observed.tables, maths), luck]
+    row, node = np.divmod(np.arange(NODES * sizes[0]), NODES)
+    cell = shown.tables.cell_of_row.get(task.variation.parameter.name, np.zeros(sizes[0], np.int64))
+    mixture = Mixture(row, cell[row], node, cell[index[first, RATES]], kind)
+    return Observed(shown.tables, rows, luck, limit, mixture)
+
+
+def _log_probabilities(
+    task: ReportParameters, values: Arrays, observed: Observed, maths: Maths
+) -> Array:
+    """Of each trial, or with a mixture, of each distinct one."""
+    mixture, variation = observed.mixture, task.variation
+
+    def nodes(values: Arrays) -> tuple[Array, Array]:
+        assert variation is not None
+        return variation.nodes(maths.array(values[variation.parameter.name]), maths)
+
+    def tables_of(values: Arrays) -> list[Array]:
+        rates, *others = race(task, values, observed.tables, maths)
+        if mixture:
+            amount = nodes(values)[0][..., mixture.cell, mixture.node][..., None]
+            rates = varied_rates(values, observed.tables, rates, mixture.row, amount, maths)
+        if observed.luck:
+            return [rates, *others, observed.luck.chances(maths.array(values["guess"]), maths)]
+        return [rates, *others, np.empty(0)]
+
+    logp = log_probabilities(task, values, tables_of, observed.rows, maths)
+    if not mixture:
+        return logp
+    leading = (len(logp),) if maths is NUMPY else ()
+    chances = maths.exp(logp).reshape((*leading, mixture.cell_of_kind.shape[0], NODES))
+    with np.errstate(divide="ignore"):
+        return maths.log((chances * nodes(values)[1][..., mixture.cell_of_kind, :]).sum(axis=-1))
 
 
 def log_likelihood(
     task: ReportParameters, values: Arrays, observed: Observed, maths: Maths
 ) -> Array:
-    family = family_code(task.threshold.distribution)
-    if maths is not NUMPY:
-        from tva_bayes.ops.kernels import ReportLogp
-
-        return ReportLogp()(family, *_kernel_tables(task, values, observed, maths), *observed.rows)[
-            0
-        ]
-
-    # The kernel takes one set of tables, so those of several draws are stacked.
-    count = max((len(value) for value in values.values() if value.ndim == 3), default=1)
-    batch = min(count, max(1, _INPUTS_AT_ONCE // max(1, observed.rows.source.size)))
-    result, rows = np.empty((count, len(observed.rows.slot))), None
-    for start in range(0, count, batch):
-        start = min(start, count - batch)  # The last batch overlaps, so that all are equally long.
-        some = {k: v[start : start + batch] if v.ndim == 3 else v for k, v in values.items()}
-        tables = _kernel_tables(task, some, observed, NUMPY)
-        tables = [_stack(t, batch, ndim) for t, ndim in zip(tables, (2, 2, 1, 1, 1), strict=True)]
-        rows = rows or _repeat(observed.rows, [table.size // batch for table in tables], batch)
-        result[start : start + batch] = kernels.log_likelihood(family, *tables, *rows)[0].reshape(
-            batch, -1
-        )
-    return result
-
-
-def _stack(table: Floats, count: int, ndim: int) -> Floats:
-    """Each draw's table below the last one's."""
-    shape = table.shape[-ndim:]
-    return np.ascontiguousarray(np.broadcast_to(table, (count, *shape))).reshape(-1, *shape[1:])
-
-
-def _repeat(rows: Rows, table_sizes: list[int], count: int) -> Rows:
-    """The rows once for each draw, pointing into the stacked tables."""
-    sizes, draw = np.array([*table_sizes, 0]), np.arange(count)
-    starts = np.cumsum(sizes) - sizes
-    table = np.searchsorted(starts, rows.source, side="right") - 1
-    source = rows.source + (count - 1) * starts[table] + np.multiply.outer(draw, sizes[table])
-    return Rows(
-        np.tile(rows.counts, (count, 1)),
-        np.concatenate(source).astype(np.uint32),
-        np.tile(rows.exposure, (count, 1)),
-        np.add.outer(draw * rows.exposure.size, rows.slot).ravel(),
-        np.array([count * sizes.sum() + 1, *rows.sizes[1:3], count * table_sizes[-1]]),
-    )
+    logp = _log_probabilities(task, values, observed, maths)
+    return logp[..., observed.mixture.kind] if observed.mixture else logp
 
 
 def observe_in_pymc(
@@ -118,6 +129,9 @@ def observe_in_pymc(
     from tva_bayes.ops.distribution import GuessedReports, ObservedReports
 
     maths, reported = tensor_maths(), trials["reported"].values.astype(np.int64)
+    if task.variation:  # `TVAReport` would draw reports without the variation.
+        pm.Potential("report", log_likelihood(task, values, observed, maths))
+        return
     pm.modelcontext(None).add_coord("location", trials["location"].values)
     rates, m, mu0, spread = map(maths.array, race(task, values, observed.tables, maths))
     distribution, known = ObservedReports, [reported, log_likelihood(task, values, observed, maths)]
@@ -221,10 +235,7 @@ def starts(
     shown: Shown,
 ) -> Iterator[Arrays]:
     """Every smooth piece of a traditional K and of a constant threshold, and some spreads."""
-    capacities: list[Arrays] = [{}]
-    if task.options.capacity == "traditional" and "K" in base:
-        capacities = [{"K": k} for k in pieces("K", np.arange(task.max_k + 1.0))[:, None]]
-
+    capacities = task.capacity_starts(base, pieces)
     _, location, spread, _ = task.threshold
     thresholds: list[Arrays] = [{}]
     if location and location.name in base:

@@ -1,28 +1,18 @@
-"""The parameters of whole and partial report for some displays, and what follows from them."""
+"""What whole and partial report adds to the race's parameters: guesses, and edges."""
 
 from abc import ABC
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from tva_bayes.common.arrays import Floats
-from tva_bayes.common.errors import InputError
-from tva_bayes.data import exposure_levels
-from tva_bayes.families import rates
-from tva_bayes.families.capacities import CAPACITIES, HISTOGRAM_PRIOR, LAPSE, ORDINAL
 from tva_bayes.families.catalogue import Column, Quantity, describe
-from tva_bayes.families.maths import Array, Arrays, Maths
+from tva_bayes.families.maths import Arrays, Maths
 from tva_bayes.families.parameter import Parameter
-from tva_bayes.families.priors import Prior, lognormal
-from tva_bayes.families.rates import Sharing
-from tva_bayes.families.thresholds import THRESHOLDS
+from tva_bayes.families.priors import lognormal
 from tva_bayes.tasks.options import Options
-from tva_bayes.tasks.task import Edge, Task
-
-ONE_EXPOSURE = 100.0
-"""What a subject's only exposure counts as, from t0 on, so that C stands for effectiveness."""
+from tva_bayes.tasks.racing.parameters import RaceTask
+from tva_bayes.tasks.task import Edge
 
 GUESS = Parameter(
     "guess",
@@ -36,171 +26,33 @@ GUESS = Parameter(
 )
 describe(GUESS)
 
-_TYPICAL_LAPSE_PRIOR = Prior("beta", (1, 15))
-# A cell that is all but empty puts its cutpoints far out, so a group's prior is less sparse.
-_TYPICAL_HISTOGRAM_PRIOR = Prior("dirichlet", (6.0,))
-_LEAST_TYPICAL_CONCENTRATION = 0.3
-# One subject's prior rules out more, but a population on the log scale would not. A threshold that
-# varied by 100 ms could then stand in for lapses, and give the posterior a second peak.
-_LARGEST_POOLED_SIGMA0 = 50.0
-_SHARING = {"location": "by position", "region": "by region"}
 
-
-def has_one_exposure(exposure: Floats) -> bool:
-    """Whether, apart from jitter and a few mistimed trials, all exposures are the same."""
-    if not len(exposure) or np.subtract(*np.percentile(exposure, [90, 10])) > 0.5 * exposure.mean():
-        return False
-    counts = np.unique(exposure_levels(exposure), return_counts=True)[1]
-    return bool(counts.max() >= 0.95 * len(exposure))
-
-
-class ReportParameters(Task[Any, Any], ABC):
-    """`own_exposure` has each subject's exposure, if one each is all there is and t0 is unknown."""
-
-    def __init__(self, options: Options, trials: xr.Dataset, *, group: bool) -> None:
-        super().__init__(options, trials, group=group)
-        self.capacity, self.threshold = CAPACITIES[options.capacity], THRESHOLDS[options.threshold]
-        if group and options.capacity == "free" and "m" not in options.fixed:
-            self.capacity = ORDINAL
-        target, distractor = trials["target"].values, trials["distractor"].values
-        shown = target | distractor
-        largest = int(shown.sum(axis=1).max(initial=1)) if len(shown) else shown.shape[1]
-        self.max_k = min(largest, options.max_k or largest)
-        self.most_targets = int(target.sum(axis=1).max(initial=1))
-        self.saw_unmasked = not trials["masked"].values.all()
-
-        positions = np.flatnonzero(shown.any(axis=0) | (len(shown) == 0)) + 1
-        with_distractor = np.flatnonzero(distractor.any(axis=0)) + 1
-        for region, members in options.regions.items():
-            if not members or max(members) > shown.shape[1]:
-                raise InputError(
-                    f"The region {region} must list positions from 1 to {shown.shape[1]}."
-                )
-        self.sharing = {
-            "w": Sharing.of(options.weights, positions, options.regions),
-            "C": Sharing.of(options.speed, positions, options.regions),
-            "alpha": Sharing.of(options.selectivity, with_distractor, options.regions),
-        }
-        self.own_exposure = self.own_exposures(trials)
-        self.include(self._for_rates(has_distractors=bool(distractor.any()), largest=largest))
-        self.include(self._for_timing())
-        self.include(self._for_capacity())
-        self._note_missing()
-        if self.own_exposure and self.threshold.location:
-            self.fixed[self.threshold.location.name] = np.zeros(1)
-            self.reported_as = {"C": ("effectiveness", ONE_EXPOSURE / 1000)}
+class ReportParameters(RaceTask, ABC):
+    def __init__(
+        self, options: Options, trials: xr.Dataset, *, group: bool, is_given: bool = False
+    ) -> None:
+        super().__init__(options, trials, group=group, is_given=is_given)
         self._find_edges()
 
     @staticmethod
     def parameter_names(options: Options) -> list[str]:
-        threshold = [parameter.name for parameter in THRESHOLDS[options.threshold].parameters]
-        optional = {"w": options.weights != "equal", "lapse": options.lapses}
-        chosen = [name for name, on in (optional | {"guess": options.guessing}).items() if on]
-        return [
-            *CAPACITIES[options.capacity].names,
-            "C",
-            *threshold,
-            "alpha",
-            "persistence",
-            *chosen,
-        ]
+        return [*RaceTask.parameter_names(options), *(["guess"] if options.guessing else [])]
 
     @staticmethod
-    def aliases(options: Options) -> dict[str, str]:
-        threshold = THRESHOLDS[options.threshold].parameters[0].name
-        return {"K": CAPACITIES[options.capacity].names[0], "t0": threshold, "mu0": threshold}
-
-    def own_exposures(self, trials: xr.Dataset) -> dict[str, float]:
-        location = self.threshold.location
-        if not location or location.name in self.options.fixed:
-            return {}
-        if len(set(trials["masked"].values)) != 1:
-            return {}
-        exposures = {}
-        for subject, exposure in trials["exposure"].to_series().groupby(trials["subject"].values):
-            if not has_one_exposure(exposure.to_numpy()):
-                return {}
-            exposures[str(subject)] = float(exposure.median())
-        return exposures
+    def label(options: Options) -> str:
+        varies = "" if options.variation == "none" else f", varying {options.variation}"
+        return f"{options.capacity} K, {options.threshold.replace('_', ' ')} t0{varies}"
 
     @property
     def guess_labels(self) -> tuple[str, ...]:
         return (*map(str, range(self.most_targets)), "all")
 
-    def _for_rates(self, *, has_distractors: bool, largest: int) -> list[Parameter]:
-        found = [replace(rates.SPEED, labels=self.sharing["C"].labels)]
-        if has_distractors:
-            found.append(replace(rates.SELECTIVITY, labels=self.sharing["alpha"].labels))
-        if len(self.sharing["w"].labels) > 1 and largest > 1:
-            found.append(replace(rates.WEIGHTS, labels=self.sharing["w"].labels[1:]))
-        if self.options.lapses:
-            found.append(replace(LAPSE, prior=_TYPICAL_LAPSE_PRIOR) if self.is_group else LAPSE)
-        if self.options.guessing:
-            # People differ in how much they guess blindly, and in how much they add to a report.
-            deviation_of = (0, *[1] * self.most_targets)
-            found.append(replace(GUESS, labels=self.guess_labels, deviation_of=deviation_of))
-        return found
-
-    def _for_timing(self) -> list[Parameter]:
-        """The location of the threshold comes last, since its edge depends on the others."""
-        options = self.options
-        found = [rates.PERSISTENCE] if self.saw_unmasked and not self.own_exposure else []
-        for parameter in reversed(self.threshold.parameters):
-            is_left_to_us = parameter.name not in (*options.priors, *options.bounds, *options.fixed)
-            if self.is_group and parameter.name == "sigma0" and is_left_to_us:
-                found.append(replace(parameter, upper=_LARGEST_POOLED_SIGMA0, is_upper_remote=True))
-            elif not (self.own_exposure and parameter is self.threshold.location):
-                found.append(parameter)
-        return found
-
-    def _for_capacity(self) -> list[Parameter]:
-        options, prior = self.options, HISTOGRAM_PRIOR
-        if self.max_k <= self.capacity.lowest:
+    def for_responses(self) -> list[Parameter]:
+        if not self.options.guessing:
             return []
-        if "m" in options.priors:
-            prior = Prior.parse(options.priors["m"])
-        elif self.capacity is ORDINAL:
-            shares = _TYPICAL_HISTOGRAM_PRIOR.concentrations(self.max_k)
-            prior = Prior("dirichlet", tuple(shares.clip(_LEAST_TYPICAL_CONCENTRATION).tolist()))
-        # Models with any formula share compiled code, so they all have the tilt.
-        can_tilt = "K" in options.with_formulas or (options.formulas and "m" not in options.fixed)
-        found = []
-        for parameter in self.capacity.parameters_for(self.max_k, prior):
-            if options.lapses and parameter.key in ("K", "m"):
-                parameter = replace(parameter, variable=f"{parameter.name}_attentive")
-            if can_tilt or not parameter.is_tilt:
-                found.append(parameter)
-        return found
-
-    def fixed_value(self, parameter: Parameter, value: Floats) -> Floats:
-        if parameter.name != "w":
-            return super().fixed_value(parameter, value)
-        if len(value) not in (1, count := parameter.size + 1):
-            raise InputError(f"w is fixed at {len(value)} values, but has {count} here.")
-        if (value <= 0).any():
-            raise InputError("Fixed weights must be above 0.")
-        return np.asarray(self.sharing["w"].contrasts() @ np.log(np.resize(value, count)))
-
-    def _note_missing(self) -> None:
-        options, aliases = self.options, self.aliases(self.options)
-        reasons = dict.fromkeys(self.capacity.names, "K is at most 1") | {
-            "alpha": "no display has distractors",
-            "persistence": "there is no mix of masked and unmasked exposures",
-            "w": "no two weights compete",
-        }
-        for name in self.parameter_names(options):
-            if self.has(name) or (name == "K" and self.max_k > 1):
-                continue
-            reason = reasons.get(name, "there is one exposure")
-            if name in (aliases.get(each, each) for each in options.with_formulas):
-                raise InputError(f"{name} cannot have a formula here, because {reason}.")
-            if name in (*options.fixed, *options.bounds, *options.priors):
-                self.notes.append(f"What the model says of {name} is not used, because {reason}.")
-        if self.own_exposure:
-            self.notes.append(
-                "With one exposure, C cannot be told apart from t0. The results give their product "
-                "instead: the sensory effectiveness, C × (exposure − t0)."
-            )
+        # People differ in how much they guess blindly, and in how much they add to a report.
+        deviation_of = (0, *[1] * self.most_targets)
+        return [replace(GUESS, labels=self.guess_labels, deviation_of=deviation_of)]
 
     @property
     def earliest_threshold(self) -> str:
@@ -216,7 +68,6 @@ class ReportParameters(Task[Any, Any], ABC):
         """
         guesses, is_traditional = self.has("guess"), self.options.capacity == "traditional"
         self.has_many_peaks = guesses
-        self.has_kinks = is_traditional or self.options.threshold != "gaussian"
         edges = []
         if (earliest := self.parameters.get(self.earliest_threshold)) and not guesses:
             edges.append(
@@ -229,102 +80,24 @@ class ReportParameters(Task[Any, Any], ABC):
         if t0 and t0.link_name == "identity" and is_blurred and not self.is_group:
             self.blurred_edges = {"t0": Edge("t0", True)}
 
-    @property
-    def signature(self) -> object:
-        shapes = self.threshold.distribution, self.max_k, self.edges, self.blurred_edges
-        return self.options.capacity, self.capacity.fingerprint, self.sharing, shapes
-
-    def threshold_parts(self, values: Arrays) -> tuple[Array, Array]:
-        parts = self.threshold.location, self.threshold.spread
-        location, spread = (values[part.name] if part else np.zeros((1, 1)) for part in parts)
-        return location, spread
-
     def quantities(self, values: Arrays, maths: Maths) -> dict[str, Quantity]:
-        k, m = np.arange(self.max_k + 1.0), self.histogram(values, maths)
-        found = {"K": Quantity((m * k).sum(axis=-1, keepdims=True))}
-        name, factor = self.reported_as.get("C", ("C", 1))
-        found[name] = Quantity(values["C"] * factor, self.sharing["C"].labels)
-        if not self.own_exposure:
-            location, spread = self.threshold_parts(values)
-            is_delay = self.threshold.distribution == "exponential"
-            found["t0"] = Quantity(location + spread if is_delay else location)
-            found |= {p.name: Quantity(values[p.name]) for p in self.threshold.parameters[::-1]}
-        if "alpha" in values:
-            found["alpha"] = Quantity(values["alpha"], self.sharing["alpha"].labels)
-        found |= {
-            name: Quantity(values[name]) for name in ("persistence", "lapse") if name in values
-        }
-        if "lapse" in values:
-            attentive = self.histogram(values, maths, lapses=False)
-            found["K_attentive"] = Quantity((attentive * k).sum(axis=-1, keepdims=True))
-        if "w" in values:
-            found |= self._weights(values["w"], maths)
-        for name in self.capacity.names:
-            if name in values and name not in ("K", "m", "K_width"):
-                found[name] = Quantity(values[name])
-        lowest = 0 if "lapse" in values else self.capacity.lowest
-        found["m"] = Quantity(m[..., lowest:], tuple(map(str, range(lowest, self.max_k + 1))))
+        found = super().quantities(values, maths)
         if "guess" in values:
             found["guess"] = Quantity(values["guess"], self.guess_labels)
         return found
 
-    def _weights(self, contrasts: Array, maths: Maths) -> dict[str, Quantity]:
-        sharing, regions = self.sharing["w"], self.options.regions
-        w = maths.softmax((contrasts[..., None] * sharing.contrasts()).sum(axis=-2))
-        found = {"w": Quantity(w, sharing.labels)}
-        sides = {name.lower(): sharing.share_of(positions) for name, positions in regions.items()}
-        if all(side in sides and sides[side].any() for side in ("left", "right")):
-            left, right = ((w * sides[s]).sum(axis=-1, keepdims=True) for s in ("left", "right"))
-            return {"laterality": Quantity(left / (left + right))} | found
-        return found
-
-    def sources(self, quantity: str) -> list[str]:
-        distribution, location, spread, _ = self.threshold
-        threshold = [location, spread if distribution == "exponential" else None]
-        derived = {
-            "K": [*self.capacity.names, "lapse"],
-            "K_attentive": list(self.capacity.names),
-            "t0": [parameter.name for parameter in threshold if parameter],
-            "effectiveness": ["C"],
-            "laterality": ["w"],
-        }
-        return [name for name in derived.get(quantity, [quantity]) if name in self.parameters]
-
     def judge_unidentified(self, columns: list[str]) -> list[str]:
         # A guess that cannot apply does no harm, and other displays may need it.
-        columns = [c for c in map(Column.of, columns) if c.term or c.quantity != "guess"]
-        if self.max_k > 1:
-            return columns
-        return ["K", "m1", "K_attentive", *columns] if self.has("lapse") else ["K", "m1", *columns]
+        return super().judge_unidentified(
+            [c for c in map(Column.of, columns) if c.term or c.quantity != "guess"]
+        )
 
     def sentences(self) -> list[str]:
-        options = self.options
-        found = [f"The capacity K {self.capacity.summary}, and is at most {self.max_k}."]
-        if options.lapses:
-            found[0] += " On some trials (lapses) it is 0."
-        found.append(f"The threshold t0 {self.threshold.summary}.")
-        if options.weights == "equal":
-            found.append("Attentional weights are equal.")
-        elif self.has("w"):
-            found.append(f"Attentional weights differ {_SHARING[options.weights]}.")
-        for name, what, choice in (
-            ("C", "The speed C", options.speed),
-            ("alpha", "The distractors' weight alpha", options.selectivity),
-        ):
-            how = (
-                "is shared by all positions"
-                if choice == "shared"
-                else f"differs {_SHARING[choice]}"
+        if self.options.guessing:
+            last = f"Letters may be guessed, from an alphabet of {self.options.alphabet}."
+        else:
+            last = (
+                "Guessing is not modelled: wrong letters are ignored, and lucky ones count as seen."
             )
-            if self.has(name):
-                found.append(f"{what} {how}.")
-        for name, positions in options.regions.items():
-            found.append(f"The region {name} is positions {', '.join(map(str, positions))}.")
-        if self.has("persistence"):
-            found.append("Unmasked displays last longer in effect, by the persistence.")
-        if options.guessing:
-            return [*found, f"Letters may be guessed, from an alphabet of {options.alphabet}."]
-        return [
-            *found,
-            "Guessing is not modelled: wrong letters are ignored, and lucky ones count as seen.",
-        ]
+        first = "The task is whole or partial report, whose parameters may vary between trials"
+        return [f"{first} (Dyrholm et al., 2011).", *super().sentences(), last]

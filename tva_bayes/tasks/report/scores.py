@@ -1,26 +1,33 @@
 """Predicted and simulated reports, for any displays and any number of draws."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from scipy import special
 
 from tva_bayes.common.arrays import Flags, Floats, Integers
-from tva_bayes.data import display_types, exposure_levels
+from tva_bayes.data import exposure_levels
 from tva_bayes.data.dataset import errors_known
 from tva_bayes.families.maths import NUMPY, Arrays
+from tva_bayes.families.variation import NODES
 from tva_bayes.race.probability import encoding_probability, score_distribution
 from tva_bayes.race.rows import distinct_rows
 from tva_bayes.race.simulator import simulate_reports
+from tva_bayes.tasks.racing.displays import (
+    CEILING,
+    ENDLESS,
+    RATES,
+    Shown,
+    kinds,
+    race,
+    varied_rates,
+)
 from tva_bayes.tasks.report import guessing
-from tva_bayes.tasks.report.displays import Shown, kinds, race
 from tva_bayes.tasks.report.parameters import ReportParameters
 from tva_bayes.tasks.task import Headroom
 
-_CEILING = 0.95  # Of the score that an endless exposure would give.
-_ENDLESS = 1e5  # ms
 _MOST_FEATURES = 3000
 
 
@@ -34,6 +41,8 @@ class Displays(NamedTuple):
     guess: Floats | None
     """(…, display, stored targets from 0): the chance of guessing any one other letter."""
     of_trial: Integers
+    nodes: list[tuple[Floats, Floats]]
+    """If the rates vary between trials: at each node of the mixture, them and its weight."""
 
     @classmethod
     def of(cls, task: ReportParameters, values: Arrays, shown: Shown) -> Displays:
@@ -51,11 +60,32 @@ class Displays(NamedTuple):
         target, guess = shown.target[first], None
         if "guess" in values:
             guess = guessing.guess_chances(task, values["guess"], shown.guess_cell[first], target)
-        return cls(arguments, target, shown.distractor[first], guess, of_trial)
+        nodes = []
+        if task.variation:
+            spread = _spreads(task, values, shown, rate_row)
+            amounts, weights = task.variation.nodes(spread, NUMPY)
+            for amount, weight in zip(
+                *(np.split(x, NODES, -1) for x in (amounts, weights)), strict=True
+            ):
+                rates = varied_rates(values, shown.tables, tables.rates, rate_row, amount, NUMPY)
+                nodes.append((rates, weight))
+        return cls(arguments, target, shown.distractor[first], guess, of_trial, nodes)
+
+    def _mean(self, function: Callable[..., Floats], **more: Flags) -> Floats:
+        if not self.nodes:
+            return function(**self.race, **more)
+        parts = (w * function(**self.race | {"rates": rates}, **more) for rates, w in self.nodes)
+        return np.asarray(sum(parts))
+
+    def encoding_probability(self) -> Floats:
+        return self._mean(encoding_probability)
+
+    def stored_distribution(self) -> Floats:
+        return self._mean(score_distribution, distractor=self.distractor)
 
     def score_distribution(self) -> Floats:
         """Each target that was not stored may yet be guessed."""
-        stored = score_distribution(**self.race, distractor=self.distractor)
+        stored = self.stored_distribution()
         if self.guess is None:
             return stored
         scores, found = np.arange(stored.shape[-1]), 0 * stored[..., :1]
@@ -67,15 +97,23 @@ class Displays(NamedTuple):
         return np.asarray(found)
 
 
+def _spreads(task: ReportParameters, values: Arrays, shown: Shown, rate_row: Integers) -> Floats:
+    """(…, row, 1): the spread of the task's variation, for some rows of the table of rates."""
+    assert task.variation is not None
+    name = task.variation.parameter.name
+    cell = shown.tables.cell_of_row.get(name, np.zeros(shown.lengths[RATES], np.int64))
+    return np.asarray(values[name][..., cell[rate_row], :])
+
+
 def expected_scores(task: ReportParameters, values: Arrays, shown: Shown) -> Floats:
     """The mean number of targets reported on each trial, lucky guesses included."""
     found = Displays.of(task, values, shown)
     if found.guess is None:
-        scores = (encoding_probability(**found.race) * found.target).sum(axis=-1)
+        scores = (found.encoding_probability() * found.target).sum(axis=-1)
     else:
         stored = np.arange(found.guess.shape[-1])
         reported = stored + (found.target.sum(axis=1)[:, None] - stored) * found.guess
-        scores = (score_distribution(**found.race, distractor=found.distractor) * reported).sum(-1)
+        scores = (found.stored_distribution() * reported).sum(-1)
     return np.asarray(scores[..., found.of_trial])
 
 
@@ -85,6 +123,12 @@ def simulate(
     found = Displays.of(task, values, shown)
     arguments, trial = found.race, found.of_trial
     rates = arguments["rates"][..., trial, :]
+    if task.variation:
+        row, table = shown.row[:, RATES], race(task, values, shown.tables, NUMPY).rates
+        spread = np.broadcast_to(_spreads(task, values, shown, row), (draws, len(row), 1))
+        rates = varied_rates(
+            values, shown.tables, table, row, task.variation.draw(spread, rng), NUMPY
+        )
     stored = simulate_reports(
         rates=np.broadcast_to(rates, (draws, *rates.shape[-2:])),
         distractor=shown.distractor,
@@ -118,46 +162,22 @@ def features(task: ReportParameters, values: Arrays, shown: Shown) -> list[Float
         spread[..., threshold_row, None] / lead * np.minimum(abs(lead.mean(axis=0)), 20) / 20,
         m[..., m_row, :].cumsum(axis=-1) * (np.arange(task.max_k + 1) < items),
     ]
+    if task.variation:
+        found.append(_spreads(task, values, shown, rate_row))
     if "guess" in values:
         found.append(values["guess"] * guessing.possible_guesses(task, shown.target))
     return found
 
 
 def headroom(task: ReportParameters, values: Arrays, shown: Shown, trials: xr.Dataset) -> Headroom:
-    endless = shown._replace(exposure=np.full_like(shown.exposure, _ENDLESS))
+    endless = shown._replace(exposure=np.full_like(shown.exposure, ENDLESS))
     (expected,), (most,) = (expected_scores(task, values, each) for each in (shown, endless))
-    return Headroom(guessing.lucky_hits(task, trials), expected < _CEILING * most)
+    lucky = guessing.lucky_hits(task, trials)
+    return Headroom(task.scores(trials) - lucky, lucky, expected < CEILING * most)
 
 
-def summary(
-    _task: ReportParameters, trials: xr.Dataset, predicted: Floats, unit: Integers
-) -> pd.DataFrame:
-    """Each unit's trials, error rate, and R² of observed on predicted scores.
-
-    R² is the squared correlation of mean scores over display types, exposures and masking, each
-    weighted by its trials.
-    """
+def error_rates(trials: xr.Dataset, unit: Integers) -> Floats:
     score, errors = trials["reported"].values.sum(axis=1), trials["errors"].values
     known = np.where(errors_known(trials), 1.0, np.nan)
-    level = np.zeros(len(score))
-    for rows in pd.Series(level).groupby(trials["subject"].values).indices.values():
-        level[rows] = exposure_levels(trials["exposure"].values[rows])
-    kind = np.unique(display_types(trials), return_inverse=True)[1]
-    first, cell = distinct_rows(np.column_stack([unit, kind, level, trials["masked"].values]))
-    count = np.bincount(cell)
-
-    def centred(values: Floats) -> Floats:
-        overall = np.bincount(unit, values) / np.bincount(unit)
-        return np.asarray(
-            np.sqrt(count) * (np.bincount(cell, values) / count - overall[unit[first]])
-        )
-
-    x, y = centred(score), centred(predicted)
-    xy, xx, yy = (np.bincount(unit[first], product) for product in (x * y, x * x, y * y))
     with np.errstate(invalid="ignore", divide="ignore"):
-        quality = {
-            "trials": np.bincount(unit),
-            "error_rate": np.bincount(unit, errors * known) / np.bincount(unit, errors + score),
-            "r_squared": np.where(np.bincount(unit[first]) > 2, xy**2 / (xx * yy), np.nan),
-        }
-    return pd.DataFrame(quality)
+        return np.asarray(np.bincount(unit, errors * known) / np.bincount(unit, errors + score))
