@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 import tva_bayes as tva
 from case_studies import shared
+from case_studies.real_people import variation
 from case_studies.shared import BLUE, GREY, MODELS, NAME_OF_LABEL, ORANGE
 
 COLUMNS = {
@@ -116,18 +117,26 @@ def group_fit(trials: xr.Dataset, options: argparse.Namespace) -> None:
     shared.write(options.out, results | {"effects_forest": tva.plot_forest(fit)})
 
 
+def biases(trials: xr.Dataset, options: argparse.Namespace) -> None:
+    estimates = separate_fits(trials, options)
+    results = {"estimates": estimates, "shifts": shifts(estimates)}
+    shared.write(options.out, results | {"shifts_scatter": draw_shifts(estimates)})
+
+
+PARTS = {"biases": biases, "variation": variation.answer, "group": group_fit}
+
+
 def main() -> None:
     parser = shared.parser_for("real_people", __doc__)
     parser.add_argument("data", help="the authors' Data_Expert_Novice_Combined_Data.csv")
+    parser.add_argument("--only", choices=list(PARTS), help="by default, all")
     options = parser.parse_args()
     try:
         trials = read(options.data, options.quick)
     except tva.InputError as error:
         parser.error(str(error))
-    estimates = separate_fits(trials, options)
-    results = {"estimates": estimates, "shifts": shifts(estimates)}
-    shared.write(options.out, results | {"shifts_scatter": draw_shifts(estimates)})
-    group_fit(trials, options)
+    for name in [options.only] if options.only else PARTS:
+        PARTS[name](trials, options)
 
 
 if __name__ == "__main__":

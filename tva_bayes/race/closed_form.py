@@ -36,7 +36,6 @@ _SUBSETS = 1 << LARGEST_SET
 _ORDERS = LARGEST_SET + 1
 _KEPT = 3
 
-_WORST_CANCELLATION = 1e5
 _SMALLEST_TRUSTED = 1e-280
 
 _SIZE = np.array([subset.bit_count() for subset in range(_SUBSETS)])
@@ -360,6 +359,7 @@ def closed_form(
     gradient: LaneTable,
     workspace: NDArray[np.float64],
     offset: int,
+    worst_cancellation: int,
 ) -> Lanes:
     """Log-probabilities, with NaN where the sum cannot be trusted. Fills `gradient`."""
     tables = _carve(workspace, offset)
@@ -389,5 +389,5 @@ def closed_form(
     inverse = 1.0 / value
     for field in range(used_fields(shape, guessing)):
         gradient[field] *= inverse
-    is_trusted = value > totals.size / _WORST_CANCELLATION + _SMALLEST_TRUSTED
+    is_trusted = value > totals.size / worst_cancellation + _SMALLEST_TRUSTED
     return where(is_trusted, log(value), math.nan)

@@ -76,7 +76,15 @@ def _fill_batches(
         if max(hits, distractors) <= sums.LARGEST_SET and hits + distractors <= sums.LARGEST_SUM:
             gradient = as_table(jacobian, batch * fields)
             result = closed_form(
-                shape, guessing, family, exposure, inputs, gradient, workspace, fields
+                shape,
+                guessing,
+                family,
+                exposure,
+                inputs,
+                gradient,
+                workspace,
+                fields,
+                rows.sizes[4],
             )
         as_table(logp, 0)[batch] = result
         if everywhere(result < math.inf):

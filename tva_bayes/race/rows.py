@@ -14,6 +14,7 @@ type Floats = NDArray[np.float64]
 type Integers = NDArray[np.int64]
 
 PER_MS = 1e-3  # Kernels take rates per ms.
+_WORST_CANCELLATION = 100_000  # It leaves eleven digits.
 
 EMPTY, HIT, DISTRACTOR, MISSED = range(4)
 """The role of a location in a trial."""
@@ -31,7 +32,12 @@ class Rows(NamedTuple):
     source: NDArray[np.uint32]  # (batch, input, lane)
     exposure: Floats  # (batch, lane)
     slot: Integers  # (trial,): batch·WIDTH + lane
-    sizes: Integers  # The numbers of parameters, capacities, items in a row and values of luck.
+    sizes: Integers
+    """The numbers of parameters, capacities, items in a row and values of luck. Last, how many
+    times its terms may exceed an alternating sum before the integral takes its place."""
+
+    def tolerating(self, cancellation: int) -> Rows:
+        return self._replace(sizes=np.append(self.sizes[:-1], cancellation))
 
 
 @entry_point(
@@ -103,7 +109,7 @@ def batch_rows(
                 own = first_luck + index[trial, 3] + stored if stored <= counts[batch, 0] else zero
                 source[batch, items + capacities + 2 + stored, i] = own
 
-    sizes = np.zeros(4, np.int64)
+    sizes = np.full(5, _WORST_CANCELLATION)
     sizes[0], sizes[1], sizes[2], sizes[3] = zero + 1, capacities, items, zero - first_luck
     return counts, source, exposures, slot, sizes
 

@@ -58,7 +58,9 @@ def subject_figure(
     task = view.bound.task
     if not (task.max_k or scores):
         raise InputError(f"K has no part in {task.form.title}.")
-    capacity = capacity and bool(task.max_k)
+    if capacity and scores:  # Without a share to show, the scores have the figure to themselves.
+        shares = capacity_histograms(view, subject)[1].values() if task.max_k else ()
+        capacity = any(np.isfinite(own[:, 0]).any() for own in shares)
     panels = _panels(score_series(view, subject, draws or figure_draws(view))) if scores else {}
     figure, axes = _fixed_layout(len(panels) + capacity, wide_first=len(panels) == 1 and capacity)
     for panel, (title, series) in zip(axes, panels.items(), strict=False):

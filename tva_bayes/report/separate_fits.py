@@ -121,7 +121,7 @@ def fit_report(
         "the model suits someone, most of their error bars reach the line.",
         "Beside the scores is how often memory had room for each number of items, with 95% "
         "intervals. A ? stands for a share that the design cannot tell."
-        if "K" in table
+        if table.filter(regex=r"^m\d+$").notna().any(axis=None)
         else "",
         "Click a name to open or close it.",
     )

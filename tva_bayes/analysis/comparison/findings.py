@@ -38,7 +38,7 @@ type Row = dict[str, Any]
 type Findings = dict[str, list[Row]]
 """By table: evidence, sensitivity, tests, curves and observed. It is plain JSON."""
 
-QUANTITIES = ("K", "t0", "sigma0")
+QUANTITIES = ("K", "t0", "sigma0", "C")
 BLANK_ROW: Row = {
     **{
         f"{method}{part}": blank

@@ -61,5 +61,7 @@ def _repeat(rows: Rows, table_sizes: list[int], count: int) -> Rows:
         np.concatenate(source).astype(np.uint32),
         np.tile(rows.exposure, (count, 1)),
         np.add.outer(draw * rows.exposure.size, rows.slot).ravel(),
-        np.array([count * sizes.sum() + 1, *rows.sizes[1:3], count * table_sizes[-1]]),
+        np.array(
+            [count * sizes.sum() + 1, *rows.sizes[1:3], count * table_sizes[-1], rows.sizes[4]]
+        ),
     )

@@ -30,6 +30,8 @@ from tva_bayes.tasks.task import Edge, Limits, by_row
 
 _NO_LIMIT = 1000.0  # ms past the longest exposure, for rows without a hit.
 _BLUR_OF_GUESSING = 2.0  # ms. Even a constant t0 can pass a hit, if that may have been luck.
+# A mixture needs only seven digits. At its slowest nodes, the sums cancel much and count little.
+_CANCELLATION_AT_NODES = 10**9
 _SPREADS_TO_TRY = (1.5, 6.0, 20.0)
 
 
@@ -83,7 +85,7 @@ def observe(task: ReportParameters, shown: Shown, trials: xr.Dataset) -> Observe
     row, node = np.divmod(np.arange(NODES * sizes[0]), NODES)
     cell = shown.tables.cell_of_row.get(task.variation.parameter.name, np.zeros(sizes[0], np.int64))
     mixture = Mixture(row, cell[row], node, cell[index[first, RATES]], kind)
-    return Observed(shown.tables, rows, luck, limit, mixture)
+    return Observed(shown.tables, rows.tolerating(_CANCELLATION_AT_NODES), luck, limit, mixture)
 
 
 def _log_probabilities(
