@@ -1,6 +1,7 @@
 """Each case study's quick mode, run as a reader would run it."""
 
 import ast
+import itertools
 import runpy
 import sys
 from pathlib import Path
@@ -120,8 +121,25 @@ def test_real_people(tmp_path):
     assert shifts["ml", "K", "traditional, guessing"] < 0
     font = table("effects").query("factor == 'Font' and parameter == 'C' and within.isna()")
     assert font["lower"].item() < -60 < font["upper"].item() < 0
+    assert set(table("variation_recovery")["true"]) == {"nothing", "C"}
     scores = table("scores").set_index(["Font", "exposure"])["Novice"]
     assert (scores["Helvetica"] > scores["KlimaxStd-Plus"]).all()
+
+
+@pytest.mark.slow
+def test_change_detection(tmp_path):
+    design = pd.DataFrame(
+        itertools.product([2, 5, 8], [0, 1], [0.3, 0.7], [100]),
+        columns=["set_size", "change", "p_change", "trials"],
+    )
+    people = pd.DataFrame({"K_attentive": [2.5, 3.5, 4.5], "lapse": 0.1, "bias": 0.5})
+    tva.write_csv(tva.simulate(design, people, seed=1), tmp_path / "data.csv")
+    table = run_study("change_detection", tmp_path, str(tmp_path / "data.csv"))
+    stored = table("stored")
+    assert (stored["histogram"] - stored["Cowan"]).abs().mean() < 0.2
+    means = table("means").set_index(["model", "method"])
+    assert means["K_attentive"]["lapses", "ml"] == pytest.approx(3.5, abs=0.4)
+    assert table("bayes_factors")["people"].item() == 3
 
 
 @pytest.mark.slow

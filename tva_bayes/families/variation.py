@@ -22,9 +22,9 @@ from tva_bayes.families.priors import normal
 
 NODES = 11
 LARGEST_SPREAD = 0.8
-_DEGREE = 16
+_DEGREE = 28
 _GRID = 1500
-_MIDDLE_GAIN = 1.2  # The quadrature is in g / (g + this).
+_MIDDLE_GAIN = 1.5  # The quadrature is in g / (g + this).
 
 
 class Variation(NamedTuple):
@@ -37,22 +37,21 @@ class Variation(NamedTuple):
 
     def nodes(self, spread: Array, maths: Maths) -> tuple[Array, Array]:
         """From (…, 1), the amounts and their weights as (…, node)."""
-        x, found = 2 * spread / LARGEST_SPREAD - 1, []
-        for coefficients in _polynomials(self.rule):
-            total = coefficients[-1]
-            for coefficient in coefficients[-2::-1]:
-                total = total * x + coefficient
-            found.append(total)
-        return found[0], maths.softmax(found[1])
+        powers = (2 * spread / LARGEST_SPREAD - 1) ** np.arange(1.0, _DEGREE + 1)
+        amounts, log_weights = (
+            coefficients[:, 0] + maths.matvec(coefficients[:, 1:], powers)
+            for coefficients in _polynomials(self.rule)
+        )
+        return amounts, maths.softmax(log_weights)
 
 
 @functools.cache
 def _polynomials(rule: Callable[[float], tuple[Floats, Floats]]) -> list[Floats]:
-    """For the amounts and for their log weights, coefficients as (power, node)."""
+    """For the amounts and for their log weights, coefficients as (node, power)."""
     points = chebyshev.chebpts1(_DEGREE + 1)
     amounts, weights = zip(*(rule(LARGEST_SPREAD * (x + 1) / 2) for x in points), strict=True)
     powers = np.vander(points, increasing=True)
-    return [np.linalg.solve(powers, values) for values in (np.array(amounts), np.log(weights))]
+    return [np.linalg.solve(powers, values).T for values in (np.array(amounts), np.log(weights))]
 
 
 def _gaussian_rule(points: Floats, log_mass: Floats) -> tuple[Floats, Floats]:
