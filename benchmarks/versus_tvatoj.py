@@ -109,7 +109,7 @@ def main():
         counts.to_csv(path := Path(folder, "counts.csv"), index=False)
         sides = {"tva_bayes": ours(path), "tvatoj": theirs(path, args.python, args.folder)}
     table = pd.concat({side: summary(found) for side, found in sides.items()}, axis=1)
-    table["ratio"] = table["tva_bayes", "ess a second"] / table["tvatoj", "ess a second"]
+    table["ratio", ""] = table["tva_bayes", "ess a second"] / table["tvatoj", "ess a second"]
     print(table.to_string(float_format="{:.4g}".format))
     for name, true in truth.items():
         means = [found[name].mean(axis=(0, 1)).ravel() for found in sides.values()]

@@ -110,6 +110,21 @@ def test_written_trials_read_back_equal(text, tmp_path):
     assert again.drop_vars(["file", "line"]).equals(trials.drop_vars(["file", "line"]))
 
 
+def test_a_column_probe_without_displays_is_a_covariate():
+    trials = read("set_size,change,response,probe\n4,1,1,left\n4,0,1,right")
+    assert [key["probe"] for key, _ in tva.split_trials(trials, "probe")] == ["left", "right"]
+
+
+@pytest.mark.slow
+def test_a_model_that_is_added_to_saved_fits_has_their_test(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = tva.Model(task=TASK, test="whole")
+    trials = tva.simulate(TASK, {"K": 3, "bias": 0.3}, model, seed=1)
+    tva.save_fit(tva.fit(trials, model), "whole.nc")
+    assert main(["compare", "whole.nc", "--capacity", "binomial", "--out", "out"]) == 0
+    assert list(pd.read_csv("out/evidence.csv")["K"]) == pytest.approx([3, 3], abs=0.7)
+
+
 def test_a_file_without_its_task_is_told_which(tmp_path, capsys):
     BOTH.assign(set_size=4).to_csv(tmp_path / "a.csv", index=False)
     assert main(["check", str(tmp_path / "a.csv")]) == 2
@@ -133,8 +148,8 @@ def test_three_set_sizes_identify_three_summaries_of_a_histogram():
     assert found.unidentified == [f"m{k}" for k in range(2, 9)]
 
 
-def test_long_exposures_leave_out_speed_and_threshold():
-    for exposure, timed in (500, set()), ([50, 100] * 2, {"C", "t0", "sigma0"}):
+def test_long_or_equal_exposures_leave_out_speed_and_threshold():
+    for exposure, timed in (500, set()), (100, set()), ([50, 100] * 2, {"C", "t0", "sigma0"}):
         trials = tva.read_trials(BOTH.assign(set_size=4, exposure=exposure), task=TASK)
         assert set(bound_model(tva.Model(), trials).parameters) == {"m", "lapse", "bias"} | timed
 

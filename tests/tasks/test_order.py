@@ -1,10 +1,12 @@
 """Temporal-order judgement: its files, its likelihood against races, and fits."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import tva_bayes as tva
 from tests.tasks.races import (
@@ -15,6 +17,7 @@ from tests.tasks.races import (
     chances,
 )
 from tva_bayes.cli import main
+from tva_bayes.model.bound import bound_model
 
 ORDER = tva.Model(task="order")
 COUNTS = (
@@ -67,8 +70,38 @@ def test_the_fields_counts_become_trials(tmp_path):
     (tmp_path / "counts.csv").write_text(COUNTS, encoding="utf-8")
     trials = tva.read_trials(tmp_path / "counts.csv", task="order")
     assert trials["soa"].values.tolist() == [-50, -50, -50, 50, 50]
-    assert trials["response"].values.tolist() == [0, 1, 1, 0, 0]
+    assert trials["response"].groupby(trials["soa"]).sum().values.tolist() == [2, 0]
     assert {*trials["subject"].values, *trials["condition"].values} == {"0", "1"}
+
+
+def test_halves_of_counts_are_not_copies_of_each_other():
+    counts = pd.DataFrame({"soa": range(100, 500), "repetitions": 40, "probe_first_count": 20})
+    halves = tva.split_halves(tva.read_trials(counts, task="order")).to_dataframe()
+    first = halves.query("split_half == '1'").groupby("soa")["response"].sum()
+    assert first.std() == pytest.approx(stats.hypergeom(40, 20, 20).std(), rel=0.15)
+
+
+def test_everyone_may_answer_simultaneous_if_anyone_did():
+    trials = read("subject,soa,response\na,50,same\nb,50,0\nb,-50,1")
+    second = tva.split_trials(trials)[1][1]
+    assert "window" in bound_model(tva.Model().for_trials(trials), second).parameters
+
+
+def test_the_rates_cannot_be_set_apart_from_their_sources(tmp_path):
+    with pytest.raises(tva.InputError, match="make it 30"):
+        tva.simulate("order", {"C": 60, "w_probe": 0.5, "v_probe": 50}, seed=1)
+    with pytest.raises(tva.InputError, match="Choose from: C, w_probe"):
+        tva.power("order", {"v_probe": 10}, 10)
+    assert main(["simulate", "order", "--set", "v_probe=30", "--out", str(tmp_path)]) == 2
+
+
+def test_a_model_file_need_not_name_its_task(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("model.toml").write_text("tau = true", encoding="utf-8")
+    assert main(["simulate", "order", "--model", "model.toml"]) == 0
+    people = pd.read_csv("simulated/parameters.csv").assign(**{"w_probe ~ cue[on]": 0.1})
+    assert set(tva.simulate("order", people, seed=1)["subject"].values) == set(people["subject"])
+    assert people["tau"].std() > 0
 
 
 def test_units_and_direction_can_be_given():

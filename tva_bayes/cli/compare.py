@@ -8,6 +8,7 @@ or add --group.
 """
 
 import argparse
+import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from tva_bayes.model.specification import Model
 
 _SUBJECTS = "subjects"
+_ABOUT_THE_STUDY = ("test", "timed", "simultaneous")
+_INHERITED = ("lapses", "guessing", "tau", "window")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -77,7 +80,7 @@ def _saved_fits(args: argparse.Namespace) -> list[Path]:
 def _models(args: argparse.Namespace, fits: list[Path]) -> list[Model]:
     """Each model file, as changed by the other options, in each variant that is asked for.
 
-    A variant that is set beside saved fits has the first one's lapses and guessing, by default.
+    A variant that is set beside saved fits has the first one's other options, by default.
     """
     from tva_bayes.inference.saved.storage import load_fit
     from tva_bayes.inference.view import FitView
@@ -86,23 +89,24 @@ def _models(args: argparse.Namespace, fits: list[Path]) -> list[Model]:
 
     if args.name:
         raise InputError("--name cannot name several models. Put each name in its model file.")
-    models = []
+    models, saved = [], FitView(load_fit(fits[0])).stated_model if fits else Model()
+    if saved.task != REPORT:
+        args.task = args.task or saved.task
+    facts = {n: v for n in _ABOUT_THE_STUDY if (v := getattr(saved, n)) != getattr(Model(), n)}
     for file in args.models or [None]:
         base = model_from_options(own := argparse.Namespace(**vars(args), model=file))
         args.task = own.task
-        if fits and base.task == REPORT:
-            base = base.replace(task=FitView(load_fit(fits[0])).model.task)
+        base = base.replace(**{k: v for k, v in facts.items() if getattr(args, k) is None})
         kinds = {option: getattr(args, f"{option}_kinds") for option in ("capacity", "threshold")}
         if fits or len(args.models) > 1:
             if not any(kinds.values()):
                 named = base.replace(name=base.name or Path(file).stem) if file else base
-                if named != Model(task=base.task):
+                if named != Model(task=base.task, **facts):
                     models.append(named)
                 continue
             usual = [base.to_dict()]
             if fits and not file:
-                saved = FitView(load_fit(fits[0])).stated_model
-                unstated = [name for name in ("lapses", "guessing") if getattr(base, name) is None]
+                unstated = [name for name in _INHERITED if getattr(args, name) is None]
                 base = base.replace(**{name: getattr(saved, name) for name in unstated})
         elif base.task != REPORT:
             if not any(kinds.values()):
@@ -116,7 +120,10 @@ def _models(args: argparse.Namespace, fits: list[Path]) -> list[Model]:
             dict.fromkeys(given or [options[name] for options in usual])
             for name, given in kinds.items()
         )
-        models += [base.variant(capacity=c, threshold=t) for c in capacities for t in thresholds]
+        for capacity, threshold in itertools.product(capacities, thresholds):
+            like = [] if fits or base.task == REPORT else base.rivals()
+            own_base = next((rival for rival in like if rival.capacity == capacity), base)
+            models.append(own_base.variant(capacity=capacity, threshold=threshold))
     return models
 
 

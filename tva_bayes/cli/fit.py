@@ -135,7 +135,7 @@ def _summarise(fits: Fits, cases: Cases, folder: Path) -> Status:
         say("\nEstimates [95% interval]")
         for name in estimated(table):
             say(f"  {label(name):<18}{with_intervals(table, name)[0]}")
-    elif table["converged"].any():
+    elif estimated(table[table["converged"]]):
         summary = summary_table(table, splits_of(table, key_columns(table)))
         summary["quantity"] = summary["quantity"].map(label)
         say("\n" + summary.to_string(index=False, float_format=number, na_rep="-"))

@@ -31,7 +31,7 @@ _FOR_ORDER = {
 _SINGLE = (
     *_FAMILIES,
     *_FOR_ORDER,
-    "task",
+    "timed",
     "lapses",
     "max_k",
     "guessing",
@@ -91,6 +91,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--alphabet", type=int, metavar="N", help="how many letters can appear (default: all shown)"
     )
+    add("--timed", action=switch, help="in change detection: estimate C and t0 too")
     for name, about in _FOR_ORDER.items():
         add(f"--{name}", action=switch, help=f"in temporal order: {about}")
     add(
@@ -130,15 +131,17 @@ def model_from_options(args: argparse.Namespace, usual: Model | None = None) -> 
     from tva_bayes.model.specification import Model
     from tva_bayes.tasks.catalogue import REPORT, TASKS
 
-    model = Model.from_toml(args.model) if args.model else usual or Model()
+    task = getattr(args, "task", None)
+    if not task and (name := next(iter(getattr(args, "files", ())), "")) in TASKS:
+        task = None if Path(name).is_file() else name  # It names the task's usual paradigm.
+    model = Model.from_toml(args.model, task or REPORT) if args.model else usual or Model()
     changes = {name: value for name in _SINGLE if (value := getattr(args, name, None)) is not None}
+    changes["task"] = task or model.task
     for name, (flag, parse, example, _) in _NAMED.items():
         given = named_values(flag, getattr(args, name), parse, example)
         changes[name] = {**getattr(model, name), **given}
-    if "task" not in changes and (name := next(iter(getattr(args, "files", ())), "")) in TASKS:
-        changes |= {} if Path(name).is_file() else {"task": name}  # It names the usual paradigm.
-    if model.task not in (REPORT, changes.get("task", model.task)):
-        raise InputError(f"The model is for {model.task}, but the task is {changes['task']}.")
+    if model.task not in (REPORT, changes["task"]):
+        raise InputError(f"The model is for {model.task}, but the task is {task}.")
     model = model.replace(**changes, formulas=[*model.formulas, *args.formulas])
     if model.task != REPORT:  # A model file can say how the trials are to be read.
         args.task = model.task

@@ -61,7 +61,7 @@ class Reading(NamedTuple):
 
 class Parsed(NamedTuple):
     rows: pd.DataFrame
-    """A row for each trial. Those of its columns that have no role become covariates."""
+    """A row for each trial. Its columns other than the standard ones become covariates."""
     variables: dict[str, Any]
 
 
@@ -164,7 +164,7 @@ def _labels(rows: pd.DataFrame, form: Form, told: Notes) -> dict[str, Any]:
             r"^([0-9]+)\.0$", r"\1", regex=True
         ),
     }
-    for name in rows.columns.difference([*RESERVED, *form.roles.spellings], sort=False):
+    for name in rows.columns.difference([*RESERVED, *form.variables], sort=False):
         nameless_and_empty = name.removeprefix("column").isdecimal() and (rows[name] == "").all()
         if not name.startswith("@") and not nameless_and_empty:
             found[name] = covariate(name, rows[name], told)

@@ -191,7 +191,7 @@ def fit_subjects(
     interrupted one stopped. `keep` is as in `save_fit`. `scheduler` is the address of a Dask
     cluster. `digest` is run on each fit where it was made, and its result is in `Fits.results`.
     """
-    model = model or Model()
+    model = (model or Model()).for_trials(trials)
     parts, kept = checked_parts(trials, [model], by), kept_columns(trials, keep)
     method = choose_method(model, method)
     check_seed(seed)

@@ -83,8 +83,7 @@ def _limits(bound: BoundModel, point: Draws, names: list[str]) -> Iterator[_Find
         if Column.of(name).about.needs_rising_scores:
             yield name, "ceiling", rising < _FEWEST_BELOW_CEILING * trials
         if name == "K":
-            attentive = 1 - columns["lapse"][0] if "lapse" in columns else 1
-            yield name, "ceiling", columns[f"m{bound.task.max_k}"][0] > attentive / 2
+            yield name, "ceiling", task.is_at_capacity_limit(columns)[0]
 
 
 def _against_the_group(bound: BoundModel, drawn: Draws, names: list[str]) -> Iterator[_Finding]:

@@ -73,6 +73,9 @@ class Model(Options):
         What else varies from trial to trial: "none", "C", or "w" between two `regions`.
     test
         In change detection, whether the test is one "probe" or the "whole" display.
+    timed
+        In change detection, whether it has C and t0. By default, if there are brief exposures of
+        several lengths.
     tau, window, simultaneous
         In temporal order, whether the thresholds differ, whether order cannot be told within a
         window, and whether the answer is then "simultaneous" or a guess. By default the last two
@@ -93,7 +96,7 @@ class Model(Options):
         for option, choices in _CHOICES.items():
             if getattr(self, option) not in list(choices):
                 raise unknown(f"{option} option", getattr(self, option), choices)
-        for option in (*OPTIONAL.values(), "simultaneous"):
+        for option in (*OPTIONAL.values(), "simultaneous", "timed"):
             if not isinstance(getattr(self, option), bool | None):
                 raise InputError(f"{option} must be true or false.")
         formulas = [self.formulas] if isinstance(self.formulas, str) else self.formulas
@@ -183,9 +186,10 @@ class Model(Options):
         return task_named(self.task)
 
     def for_trials(self, trials: xr.Dataset) -> Self:
-        """With the trials' task."""
+        """With the trials' task, and the choices that all of their subjects must share."""
         task = task_name(trials, self.task)
-        return self if task == self.task else self.replace(task=task)
+        model = self if task == self.task else self.replace(task=task)
+        return model.kind.for_study(model, trials)
 
     @property
     def parameter_names(self) -> list[str]:
@@ -287,10 +291,11 @@ class Model(Options):
         return cls(**options)
 
     @classmethod
-    def from_toml(cls, path: str | PathLike[str]) -> Self:
-        """Read a model file, whose keys are this class's arguments."""
+    def from_toml(cls, path: str | PathLike[str], task: str = REPORT) -> Self:
+        """Read a model file, whose keys are this class's arguments. It need not name its `task`."""
         try:
-            return cls.from_dict(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
+            options = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+            return cls.from_dict({"task": task} | options)
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}.") from error
         except UnicodeDecodeError as error:

@@ -151,8 +151,7 @@ def prediction_report(
         page.figure(
             plot_prediction(prediction),
             "Bars hold the middle 95% of people, or for one person the 95% interval. "
-            "predicted_scores.csv, predicted_distribution.csv and predicted_items.csv have each "
-            "person's scores, rates and chances of encoding.",
+            "The CSV files beside this report have each person's.",
             name="predictions",
         )
     if check:

@@ -34,7 +34,12 @@ from tva_bayes.tasks.choices import ChoiceTask, Observed, Shown, is_unanswered, 
 from tva_bayes.tasks.options import Options
 from tva_bayes.tasks.racing import displays
 from tva_bayes.tasks.racing.kernel import log_probabilities
-from tva_bayes.tasks.racing.parameters import RACE_OPTIONS, RaceTask, lapses_by_default
+from tva_bayes.tasks.racing.parameters import (
+    RACE_OPTIONS,
+    RaceTask,
+    has_one_exposure,
+    lapses_by_default,
+)
 from tva_bayes.tasks.task import Edge, Limits, by_row
 
 TESTS = {"probe": "a single probe", "whole": "the whole display"}
@@ -71,8 +76,8 @@ def _parse(rows: pd.DataFrame, reading: Reading, collector: Collector) -> Parsed
     target, distractor, probe = _displays(rows, change == 1, places)
     variables = {"exposure": exposure, "masked": flags(rows["masked"], "masked", places)}
     variables |= {"response": response, "target": target, "distractor": distractor}
-    variables |= {"set_size": target.sum(axis=1), "probe": probe, "change": change}
-    return Parsed(rows, variables)
+    variables |= {"set_size": target.sum(axis=1), "probe_position": probe, "change": change}
+    return Parsed(rows.drop(columns="probe") if "targets" in rows else rows, variables)
 
 
 def _displays(rows: pd.DataFrame, changes: Flags, places: Places) -> tuple[Flags, Flags, Integers]:
@@ -118,11 +123,17 @@ def _displays(rows: pd.DataFrame, changes: Flags, places: Places) -> tuple[Flags
 
 
 def _has_positions(trials: xr.Dataset) -> bool:
-    return bool(trials["probe"].values.any())
+    return bool(trials["probe_position"].values.any())
 
 
-def _is_timed(trials: xr.Dataset) -> bool:
+def _is_brief(trials: xr.Dataset) -> bool:
     return bool((trials["exposure"].values < LONG_EXPOSURE).any())
+
+
+def _tells_speed(trials: xr.Dataset) -> bool:
+    """With one exposure each, people's speed cannot be told from a K that varies."""
+    by_subject = trials["exposure"].to_series().groupby(trials["subject"].values)
+    return _is_brief(trials) and not all(has_one_exposure(own.to_numpy()) for _, own in by_subject)
 
 
 def _as_table(trials: xr.Dataset) -> pd.DataFrame:
@@ -130,7 +141,7 @@ def _as_table(trials: xr.Dataset) -> pd.DataFrame:
     if np.isinf(table["exposure"]).all():
         table = table.drop(columns=["exposure", "masked"])
     if not _has_positions(trials):
-        return table.drop(columns="probe")
+        return table.drop(columns="probe_position")
     shown = {f"{name}s": trials[name].values for name in ("target", "distractor")}
     return table.assign(**{k: joined(np.where(v, k[0].upper(), "0")) for k, v in shown.items()})
 
@@ -160,8 +171,8 @@ class ChangeObserved(NamedTuple):
 
 
 class ChangeDetection(ChoiceTask, RaceTask):
-    shown_columns = ("exposure", "masked", "target", "distractor", "probe", "change")
-    own_options = (*RACE_OPTIONS, "test")
+    shown_columns = ("exposure", "masked", "target", "distractor", "probe_position", "change")
+    own_options = (*RACE_OPTIONS, "test", "timed")
     rivals = (
         {"capacity": "traditional", "lapses": True},
         {"capacity": "free", "lapses": False},
@@ -188,7 +199,7 @@ class ChangeDetection(ChoiceTask, RaceTask):
     def __init__(
         self, options: Options, trials: xr.Dataset, *, group: bool, is_given: bool = False
     ) -> None:
-        self.is_timed, self.has_positions = _is_timed(trials), _has_positions(trials)
+        self.is_timed, self.has_positions = bool(options.timed), _has_positions(trials)
         super().__init__(options, trials, group=group, is_given=is_given)
         self.is_by_count = not (self.is_timed or self.has("w") or self.has("alpha"))
         self.never_errs = not (self.is_timed or options.lapses) and self.capacity.lowest > 0
@@ -208,12 +219,19 @@ class ChangeDetection(ChoiceTask, RaceTask):
     def resolve[T: Options](options: T, trials: xr.Dataset, *, group: bool) -> tuple[T, list[str]]:
         if (lapses := options.wants("lapse")) is None:
             lapses = lapses_by_default(options, trials, group=group)
+        timed, notes = _tells_speed(trials) if options.timed is None else options.timed, []
+        if options.timed is None and not timed and _is_brief(trials):
+            notes.append(
+                "With one exposure, every item is taken to have had time. If a mask cut processing "
+                "short, K is the number of items stored by then."
+            )
+        options = options.replace(lapses=lapses, timed=timed and _is_brief(trials))
         if _has_positions(trials):
-            return options.replace(lapses=lapses), []
+            return options, notes
         by_place = options.weights == "region" or options.speed != "shared"
         if by_place or "w" in (*options.fixed, *options.priors, *options.with_formulas):
             raise InputError("Parameters by position need the displays and the probe's position.")
-        return options.replace(lapses=lapses, weights="equal"), []
+        return options.replace(weights="equal"), notes
 
     def for_responses(self) -> list[Parameter]:
         return [BIAS]
@@ -240,7 +258,7 @@ class ChangeDetection(ChoiceTask, RaceTask):
     def cells(trials: xr.Dataset) -> pd.DataFrame:
         change = np.where(trials["change"].values == 1, "change", "no change")
         masked, exposure = trials["masked"].values, trials["exposure"].values
-        if _is_timed(trials) and np.ptp(levels := exposure_levels(exposure)) > 0:
+        if _is_brief(trials) and np.ptp(levels := exposure_levels(exposure)) > 0:
             display = display_types(trials) + ", " + change
             return pd.DataFrame({"display": display, "masked": masked, "exposure": levels})
         others = trials["distractor"].values.sum(axis=1)
@@ -258,10 +276,14 @@ class ChangeDetection(ChoiceTask, RaceTask):
 
     def refuse_to_predict(self, trials: xr.Dataset) -> None:
         displays.refuse_other_exposures(self, trials)
-        if _is_timed(trials) and not self.is_timed:
-            raise InputError("The fit saw no brief exposures, so it cannot predict them.")
+        if _tells_speed(trials) and not self.is_timed:
+            raise InputError("The fit has no C or t0, so it cannot tell brief exposures apart.")
         if self.has("w") and not _has_positions(trials):
             raise InputError("The weights differ by position, so give the displays and the probe.")
+
+    def is_at_capacity_limit(self, columns: Arrays) -> Flags:
+        """The share of the largest K is seldom known, but the mean is."""
+        return np.asarray(columns["K"] > self.max_k - 0.5)
 
     def rough_capacities(self, trials: xr.Dataset, subject: Integers) -> Floats:
         """A little more than Cowan's K."""
@@ -273,7 +295,7 @@ class ChangeDetection(ChoiceTask, RaceTask):
         self, trials: xr.Dataset, cell_of_trial: Mapping[str, Integers]
     ) -> Distinct:
         shown, rows = displays.arrange(self, trials, cell_of_trial), None
-        present, probe = shown.target | shown.distractor, trials["probe"].values
+        present, probe = shown.target | shown.distractor, trials["probe_position"].values
         if self.options.test == "probe" and self.has_positions and _has_positions(trials):
             Places.of(trials).refuse(
                 probe == 0,

@@ -24,6 +24,7 @@ class Options:
     alphabet: int | None = None
     variation: str = "none"
     test: str = "probe"
+    timed: bool | None = None
     tau: bool | None = None
     window: bool | None = None
     simultaneous: bool | None = None
@@ -44,6 +45,8 @@ class Options:
         """Whether it has an `OPTIONAL` parameter: as its option says, or since it speaks of it."""
         if (stated := getattr(self, OPTIONAL[name])) is not None:
             return bool(stated)
+        if name == "window" and self.simultaneous:
+            return True
         named = [*self.fixed, *self.bounds, *self.priors, *self.with_formulas]
         return True if any(each.partition(".")[0] == name for each in named) else None
 

@@ -95,7 +95,10 @@ def _from_counts(rows: pd.DataFrame) -> tuple[pd.DataFrame, Integers]:
         raise InputError(f"The repetitions must add up to between 1 and {MOST_COUNTED:,} trials.")
     each = np.column_stack([total - probe - simultaneous, probe, simultaneous]).astype(int)
     row, answer = np.divmod(np.repeat(np.arange(each.size), each.ravel()), 3)
-    return rows.iloc[row].reset_index(drop=True), answer
+    # In order of their answers, alternate trials would make two halves that are nearly copies.
+    shuffled = np.lexsort([np.random.default_rng(0).random(len(row)), row])
+    trials = rows.iloc[row].drop(columns=list(_COUNTS), errors="ignore")
+    return trials.reset_index(drop=True), answer[shuffled]
 
 
 def _refuse_other_units(rows: pd.DataFrame, soa: Floats) -> None:
@@ -160,19 +163,22 @@ class TemporalOrder(ChoiceTask):
         return "temporal order"
 
     @staticmethod
+    def for_study[T: Options](options: T, trials: xr.Dataset) -> T:
+        """The answer "simultaneous" counts as allowed if anyone ever gave it."""
+        was_given = (trials["response"].values == SIMULTANEOUS).any()
+        is_open = options.simultaneous is None
+        return options.replace(simultaneous=True) if was_given and is_open else options
+
+    @staticmethod
     def resolve[T: Options](options: T, trials: xr.Dataset, *, group: bool) -> tuple[T, list[str]]:
-        """The answer "simultaneous" counts as allowed if it was ever given."""
-        was_given = trials["response"].values == SIMULTANEOUS
-        simultaneous = (
-            bool(was_given.any()) if options.simultaneous is None else options.simultaneous
+        window = bool(options.wants("window"))
+        simultaneous = window and bool(options.simultaneous)
+        Places.of(trials).refuse(
+            (trials["response"].values == SIMULTANEOUS) & (not simultaneous),
+            "the answer is “simultaneous”, which this model does not allow.",
         )
-        window = simultaneous if (wanted := options.wants("window")) is None else wanted
-        if not (simultaneous and window):
-            Places.of(trials).refuse(
-                was_given, "the answer is “simultaneous”, which this model does not allow."
-            )
         chosen = {"lapses": options.wants("lapse") is not False, "tau": bool(options.wants("tau"))}
-        return options.replace(**chosen, window=window, simultaneous=simultaneous and window), []
+        return options.replace(**chosen, window=window, simultaneous=simultaneous), []
 
     @property
     def signature(self) -> object:
@@ -218,8 +224,9 @@ class TemporalOrder(ChoiceTask):
 
     @classmethod
     def turning_advice(cls) -> str:
-        return f"{_DIRECTION} If yours run the other way, use {option('reverse_soa')}. " + (
-            super().turning_advice()
+        return (
+            f"{_DIRECTION} If the SOAs run the other way, add or remove {option('reverse_soa')}. "
+            "Otherwise see whether the two answers are swapped."
         )
 
     @classmethod

@@ -166,6 +166,11 @@ class Task[Shown, Observed](ABC):
         return {}
 
     @staticmethod
+    def for_study[T: Options](options: T, trials: xr.Dataset) -> T:
+        """The options with any choices that all of a study's subjects must share."""
+        return options
+
+    @staticmethod
     def resolve[T: Options](options: T, trials: xr.Dataset, *, group: bool) -> tuple[T, list[str]]:
         """The options with the choices that they leave to the trials, and notes on those."""
         return options, []
@@ -298,6 +303,10 @@ class Task[Shown, Observed](ABC):
         with np.errstate(invalid="ignore", divide="ignore"):
             r_squared = np.where(np.bincount(whose) > 2, xy**2 / (xx * yy), np.nan)
         return pd.DataFrame({"trials": np.bincount(unit), "r_squared": r_squared})
+
+    def is_at_capacity_limit(self, columns: Arrays) -> Flags:
+        """From columns of the estimates, whether K is mostly as large as the model allows."""
+        return np.asarray(columns[f"m{self.max_k}"] > (1 - columns.get("lapse", 0)) / 2)
 
     def rough_capacities(self, trials: xr.Dataset, subject: Integers) -> Floats:
         """About the most that each subject stores. It only helps the sampler of a group."""

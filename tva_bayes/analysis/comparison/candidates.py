@@ -22,6 +22,8 @@ from tva_bayes.tasks.options import OPTIONAL
 type Saved = xr.DataTree | str | PathLike[str]
 
 MOST_MODELS = 32
+# These come unasked, or are easily forgotten, so any difference in them is spelt out.
+_ALWAYS_TOLD = (*OPTIONAL.values(), "test")
 
 
 class Subject(NamedTuple):
@@ -69,8 +71,7 @@ def labelled(
             for option, value in own.items()
             if value
             and value != usual[option]
-            # Lapses and guessing come unasked, so any difference in them is spelt out.
-            and any(value != o[option] for o in (options if option in OPTIONAL.values() else alike))
+            and any(value != o[option] for o in (options if option in _ALWAYS_TOLD else alike))
         ]
         if (label := ", ".join([model.label, *differences])) in found:
             raise InputError(f"Two models are called {label}. Give them different names.")
@@ -92,7 +93,7 @@ def from_trials(
     labels = labelled(models, trials)
     return [
         Subject(key, {label: Candidate(model, part, {}) for label, model in labels.items()}, [])
-        for key, part in checked_parts(trials, models, by)
+        for key, part in checked_parts(trials, labels.values(), by)
     ]
 
 

@@ -19,6 +19,7 @@ _GENERALIZATIONS: dict[str, set[tuple[object, object]]] = {
     "window": {(False, True)},
     "simultaneous": set(),
     "test": set(),
+    "timed": set(),
     "guessing": set(),
     "alphabet": set(),
     **{option: {*_SHARINGS} for option in ("weights", "speed", "selectivity")},

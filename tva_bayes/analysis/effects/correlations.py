@@ -74,7 +74,14 @@ def correlated_pairs(bound: BoundModel, names: list[str]) -> Iterator[tuple[str,
     blocks = [{bound.varying[i].parameter for i in block} for block in bound.correlated_blocks]
     for pair in itertools.combinations(names, 2):
         first, second = (_leading(bound, name) for name in pair)
-        if first != second and any({first, second} <= block for block in blocks):
+        is_one_built_on_the_other = bool(
+            {*bound.sources(pair[0])} & {*bound.sources(pair[1])} - {"lapse"}
+        )
+        if (
+            first != second
+            and not is_one_built_on_the_other
+            and any({first, second} <= block for block in blocks)
+        ):
             yield pair
 
 

@@ -29,8 +29,8 @@ ALTERNATIVES = {
     "sigma0 narrower": "The prior on sigma0 is half as wide.",
     "effects wider": "The priors on the formulas' effects are 1.5 times as wide.",
     "effects narrower": "The priors on the formulas' effects are half as wide.",
-    "others wider": "The priors on C, t0, alpha, the weights and the rest are 1.5 times as wide.",
-    "others narrower": "The priors on C, t0, alpha, the weights and the rest are half as wide.",
+    "others wider": "The priors on all other parameters are 1.5 times as wide.",
+    "others narrower": "The priors on all other parameters are half as wide.",
 }
 # Reweighting to a prior twice as wide has infinite variance wherever the data say little.
 _FACTORS = {"wider": 1.5, "narrower": 0.5}

@@ -38,6 +38,8 @@ def planned_effects(
 ) -> list[Effect]:
     """`bound` has no formulas, and `drawn` is one draw of its population."""
     names = [n for n in quantity_names(bound, drawn) if Column.of(n).about.is_main]
+    # An effect on what follows from two parameters could be had in many ways.
+    names = [n for n in names if n in bound.task.aliases(bound.model) or len(bound.sources(n)) == 1]
     if not given:
         raise InputError(f"Name an effect on one of {', '.join(names)}, such as C=-20%.")
     found = []

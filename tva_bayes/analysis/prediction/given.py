@@ -26,6 +26,7 @@ from tva_bayes.tasks.racing.parameters import RaceTask
 type Numbers = dict[str, float]
 
 _BY_PLACE = {"C": "speed", "effectiveness": "speed", "alpha": "selectivity", "w": "weights"}
+_ROUGHLY = 0.15  # A product's mean is not the product of the means.
 _ROUNDING = 0.03  # What copying a table by hand, or averaging draws, can add.
 
 
@@ -125,12 +126,15 @@ def implied_model(given: Numbers, model: Model) -> Model:
         is_given = _has(given, name) or (name == "lapse" and capacity == "free" and "m0" in given)
         if is_given and getattr(model, switch) is False:
             raise InputError(f"The parameters have a rate for {switch}, but the model has none.")
-        options[switch] = is_given or bool(getattr(model, switch))
+        options[switch] = is_given or bool(
+            getattr(model, switch) or (name == "window" and model.simultaneous)
+        )
     varying = [kind for kind, each in VARIATIONS.items() if each.parameter.name in given]
     if len({*varying, model.variation} - {"none"}) > 1:
         raise InputError("Either C or the weights can vary between trials, but not both.")
     options = (
         {"weights": "equal", "capacity": capacity, "threshold": threshold, "test": model.test}
+        | {"timed": _has(given, "C") or _has(given, "effectiveness") or _has(given, "t0")}
         | {"regions": model.regions, "max_k": model.max_k}
         | {"alphabet": model.alphabet or given.get("alphabet_size") or USUAL_ALPHABET}
         | {"variation": varying[0] if varying else model.variation}
@@ -177,6 +181,10 @@ def given_draw(structure: Structure, given: Numbers) -> Draws:
         stated, found = given["laterality"], implied.value.item()
         if abs(stated - found) > _ROUNDING:
             raise InputError(f"Laterality is {stated:g}, but the weights make it {found:.2f}.")
+    for name in given.keys() & {"v_probe", "v_reference"}:
+        implied = task.quantities(base, NUMPY).get(name)
+        if implied and abs(given[name] / (found := implied.value.item()) - 1) > _ROUGHLY:
+            raise InputError(f"{name} is {given[name]:g}, but C and w_probe make it {found:.3g}.")
     return Draws(base)
 
 

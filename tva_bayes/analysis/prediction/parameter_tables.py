@@ -22,6 +22,8 @@ _LIBTVA_REST = re.compile(
 
 def standard_name(title: str) -> str:
     """A parameter's own name, whatever its case. Other titles stay as they are."""
+    if " ~ " in title:
+        return title
     plain = re.sub(r"\s+|[ _]rate$|\(.*\)$", "", title)  # As in Sigma 0, lapse rate and C (Hz).
     stem, ending = re.fullmatch(r"(.*?)(\d+|_.*)?", plain).groups("")  # type: ignore[union-attr]
     if title == "Plapse":

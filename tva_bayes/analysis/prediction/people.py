@@ -210,6 +210,10 @@ def people_for(
     if model.task != REPORT:  # Its designs leave out many parameters: C and t0, say.
         wanted = {option: True for name, option in OPTIONAL.items() if name in people}
         structure = Structure.of(model.replace(**wanted), design, is_given=True)
-        people = people[[n for n in people.columns if n == "subject" or structure.sources(n)]]
+        sources = {name: structure.sources(name) for name in people.columns}
+        used = [n for n, own in sources.items() if own and (len(own) == 1 or n.startswith("K"))]
+        people = people[["subject", *used]]
+        for name in given.keys() & sources.keys() - {"K", *used}:
+            raise InputError(f"{name} is not used, because the model lacks it or derives it.")
     refuse_unused(given, people, model)
     return people

@@ -95,7 +95,8 @@ def comparison_report(
         page.section("Likelihood ratios")
         _add_tests(page, comparison)
     if comparison.evidence["K"].notna().any():
-        page.section("Shifts in K and t0")
+        has_threshold = comparison.evidence["t0"].notna().any()
+        page.section("Shifts in K and t0" if has_threshold else "Shifts in K")
         _add_shifts(page, comparison)
     page.section("Each subject")
     add_each_subject(page, comparison, cores)
