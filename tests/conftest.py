@@ -3,7 +3,7 @@ from unittest import mock
 
 import pytest
 
-from tva_bayes.common import workers
+from tva_bayes.common import process
 from tva_bayes.families.capacities import CAPACITIES
 from tva_bayes.families.catalogue import DESCRIPTIONS
 from tva_bayes.model import specification  # noqa: F401  Its tasks describe their own parameters.
@@ -21,7 +21,7 @@ def _forget_own_families():
     with (
         mock.patch.dict(CAPACITIES),
         mock.patch.dict(DESCRIPTIONS),
-        mock.patch.dict(workers._PREPARATIONS),
+        mock.patch.dict(process.PREPARATIONS),
     ):
         yield
 

@@ -55,7 +55,7 @@ def posterior_means(trials: xr.Dataset, options: argparse.Namespace) -> pd.DataF
     """Compare the four models, write what that says of the sample, and give their estimates."""
     folder, start = options.out / "comparison", time.perf_counter()
     comparison = tva.compare(trials, cores=options.cores, folder=folder / "subjects")
-    tva.write_comparison(comparison, folder, trials=trials, overwrite=True, cores=options.cores)
+    tva.write_comparison(comparison, folder, trials=trials, overwrite=True)
     print(f"The comparison and its report took {time.perf_counter() - start:.0f} s.")
     published = pd.DataFrame([{"measure": "published"} | summaries.PUBLISHED_WINNERS])
     tables = {

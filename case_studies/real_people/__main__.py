@@ -43,7 +43,7 @@ def separate_fits(trials: xr.Dataset, options: argparse.Namespace) -> pd.DataFra
     """K and t0 for each person and font. Pooled over fonts, both would seem to vary more."""
     folder = options.out / "comparison"
     comparison = tva.compare(trials, by="Font", cores=options.cores, folder=folder / "subjects")
-    tva.write_comparison(comparison, folder, trials=trials, overwrite=True, cores=options.cores)
+    tva.write_comparison(comparison, folder, trials=trials, overwrite=True)
     tables = {
         "winners": shared.winners(comparison),
         "selection": comparison.selection().rename(NAME_OF_LABEL).reset_index(),

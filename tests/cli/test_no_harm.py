@@ -95,7 +95,7 @@ def test_a_colleagues_fit_runs_no_code(cli, tmp_path):
     )
     formulas = {"formulas": ["C ~ re.enum.bltns.exec(np.max(note))"]}
     fit.attrs["model"] = json.dumps(json.loads(fit.attrs["model"]) | formulas)
-    fit.to_netcdf(tmp_path / "theirs.nc", engine="h5netcdf")
+    fit.to_netcdf(tmp_path / "theirs.nc")
     for command in "predict", "export":
         outcome = cli(command, "--fits", tmp_path / "theirs.nc", "--out", tmp_path / command)
         assert (outcome.status, "A formula cannot use" in outcome.err) == (2, True)

@@ -82,8 +82,8 @@ def test_dat_codes_tell_masking_apart_and_edits_are_noticed(tmp_path):
 @pytest.mark.parametrize("with_letters", [True, False])
 def test_netcdf_round_trip(tmp_path, with_letters):
     trials = read_trials(awkward_trials(with_letters), where="subject != 7")
-    trials.to_netcdf(tmp_path / "trials.nc", engine="h5netcdf")
-    loaded = xr.load_dataset(tmp_path / "trials.nc", engine="h5netcdf")
+    trials.to_netcdf(tmp_path / "trials.nc")
+    loaded = xr.load_dataset(tmp_path / "trials.nc")
     xr.testing.assert_identical(loaded, trials)
     pd.testing.assert_frame_equal(covariate_frame(loaded), covariate_frame(trials))
 

@@ -205,7 +205,7 @@ def test_the_reports_figures_are_functions():
         patch.get_data().values[0] for patch in tva.plot_probabilities(found).axes[0].patches
     ]
     assert heights == pytest.approx(list(found.evidence["probability"].cumsum()))
-    observed = tva.plot_curves(found, "1").axes[0].containers[0].lines[0].get_ydata()
+    observed = tva.plot_curves(found, "1").axes[0].lines[-1].get_ydata()
     assert list(observed) == list(found.observed["score"])
     with pytest.raises(tva.InputError, match="no subject"):
         tva.plot_curves(found, "2")

@@ -149,7 +149,7 @@ def test_reports_and_figures_from_python(trials, tmp_path):
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;$x^$" in page
     assert "<b>$" not in page
-    assert page.count("data:image/png") > 12
+    assert page.count("data:image/") > 12
 
     points = tva.plot_forest(fit).axes[0].collections[1].get_offsets()[:, 0]
     assert np.asarray(points) == pytest.approx([50] * 4, rel=0.01)

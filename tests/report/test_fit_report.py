@@ -52,7 +52,7 @@ def test_hostile_names_stay_text_and_nothing_is_fetched(tmp_path):
     page = page_of(fit_all(tva.simulate("combitva", people, seed=1)), tmp_path)
     assert {name.text for name in page.select("summary b")} >= set(HOSTILE)
     assert not page.select("script, link, iframe")
-    assert all(image["src"].startswith("data:image/png") for image in page.select("img"))
+    assert all(image["src"].startswith("data:image/") for image in page.select("img"))
     assert all(page.find(id=link["href"].removeprefix("#")) for link in page.select("a"))
 
 

@@ -36,7 +36,7 @@ def test_there_is_a_fit_of_every_kind():
 @pytest.mark.parametrize("name", NAMES)
 def test_a_fit_opens_whole_with_its_estimates(name, tmp_path):
     fit = saved(name)
-    assert fit.identical(xr.load_datatree(FOLDER / f"{name}.nc", engine="h5netcdf"))
+    assert fit.identical(xr.load_datatree(FOLDER / f"{name}.nc"))
     table = tva.estimates(fit)
     assert list(table.columns) == list(pd.read_csv(FOLDER / f"{name}.csv").columns)
     assert_same_numbers(table, name)

@@ -43,7 +43,7 @@ def assert_gradient_is_exact(fit):
     from tva_bayes.inference.view import FitView
 
     density = FitView(fit).densities.posterior()
-    x = fit["sample_stats"]["unconstrained_draw"].values[0, 0]
+    x = fit["sample_stats"]["unconstrained_draw"].values[0, 0].astype(float)
     steps = 1e-5 * np.eye(len(x))
     slopes = (density.values(x + steps) - density.values(x - steps)) / 2e-5
     np.testing.assert_allclose(density(x)[1], slopes, rtol=1e-4, atol=1e-4)

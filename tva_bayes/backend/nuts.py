@@ -1,6 +1,8 @@
 """One run of nutpie's NUTS on a compiled density."""
 
 import functools
+import importlib
+import sys
 import types
 from dataclasses import dataclass
 from typing import Any
@@ -63,13 +65,27 @@ def _keep_coordinates() -> Any:
     return c_function(signature, _copy)
 
 
-def _nutpie_model(density: BoundFunction, start: Floats, jitter: Floats | float) -> Any:
-    from nutpie.compile_pymc import CompiledPyMCModel
+@functools.cache
+def _nutpie() -> Any:
+    """nutpie imports ArviZ, which takes a second, for results that we do not ask for.
 
+    It gets a stand-in, which imports ArviZ if anyone uses it.
+    """
+    stand_in = types.ModuleType("arviz")
+    vars(stand_in)["__getattr__"] = lambda name: getattr(importlib.import_module("arviz"), name)
+    try:
+        sys.modules.setdefault("arviz", stand_in)
+        return importlib.import_module("nutpie")
+    finally:
+        if sys.modules["arviz"] is stand_in:
+            del sys.modules["arviz"]
+
+
+def _nutpie_model(density: BoundFunction, start: Floats, jitter: Floats | float) -> Any:
     def initial_point(seed: int) -> Floats:
         return start + jitter * np.random.default_rng(seed).uniform(-1, 1, len(start))
 
-    return CompiledPyMCModel(
+    return _nutpie().compile_pymc.CompiledPyMCModel(
         dims={},
         compiled_logp_func=types.SimpleNamespace(address=int(density.handle[0])),
         compiled_expand_func=_keep_coordinates(),
@@ -118,8 +134,6 @@ class Run:
         depth: int = DEEPEST_TREE,
         is_watched: bool = False,
     ) -> None:
-        import nutpie
-
         self.sampler, self.chains = sampler, chains or sampler.chains
         self._is_watched = is_watched
         # The callback must not hold on to this object, which holds the thread that calls it.
@@ -128,7 +142,7 @@ class Run:
         def count(chains: list[Any]) -> None:
             finished[0] = sum(chain.finished_draws for chain in chains)
 
-        self._running = nutpie.sample(
+        self._running = _nutpie().sample(
             _nutpie_model(density, start, jitter),
             draws=sampler.draws,
             tune=sampler.tune,

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from tva_bayes.cli.terminal import Status, as_flag, warn
 from tva_bayes.common.advice import spell_options
 from tva_bayes.common.errors import InputError, WorkerError
+from tva_bayes.common.process import collect_garbage_rarely
 
 # Each is a module here, with `add_arguments(parser)`, `run(args)` and a docstring for --help.
 COMMANDS = (
@@ -64,6 +65,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     args = build_parser().parse_args(argv)
     spell_options(as_flag)
+    collect_garbage_rarely()
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: warn(f"Note: {message}")

@@ -154,7 +154,7 @@ def run(args: argparse.Namespace) -> int:
             folder=folder / _SUBJECTS,
         )
         # The folder is guarded already, and holds nothing but this run's own files.
-        write_comparison(comparison, folder, trials=trials, overwrite=True, cores=args.cores)
+        write_comparison(comparison, folder, trials=trials, overwrite=True)
         for sentence in conclusion(comparison):
             say(sentence)
         say(f"The report is {folder / 'report.html'}.")

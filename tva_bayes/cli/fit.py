@@ -66,7 +66,8 @@ def fit_and_report(
 ) -> int:
     """`methods` are further sentences for the report's methods paragraph."""
     from tva_bayes.data import notes, write_table
-    from tva_bayes.inference.many_subjects import checked_parts, file_stem, fit_subjects
+    from tva_bayes.data.keeping import kept_columns
+    from tva_bayes.inference.many_subjects import checked_parts, file_stem, fit_parts
     from tva_bayes.report.clinic.cases import page_of, write_patient_pages
     from tva_bayes.report.digests import MOST_WITH_PDF, digest
     from tva_bayes.report.separate_fits import fit_report
@@ -75,6 +76,7 @@ def fit_and_report(
     sampler = options.sampler_from_options(args, method=model.method)
     asked = _questions(args, trials, model)
     model, by, needed = asked.plan(trials, model, args.by)
+    model = model.for_trials(trials)
     parts = checked_parts(trials, [model], by)
 
     def work(folder: Path) -> int:
@@ -84,13 +86,12 @@ def fit_and_report(
             warn(f"Note: {problem}")
         warn("The first fit of a new kind of model takes up to a minute longer, to compile it.")
         where = {"cores": args.cores, "scheduler": args.scheduler, "folder": folder / "fits"}
-        fits = fit_subjects(
-            trials,
+        fits = fit_parts(
+            parts,
             model,
-            by=by,
             sampler=sampler,
             seed=args.seed,
-            keep=[*args.keep, *needed],
+            kept=kept_columns(trials, [*args.keep, *needed]),
             digest=functools.partial(digest, pdf=len(parts) <= MOST_WITH_PDF),
             **where,
         )

@@ -44,6 +44,7 @@ def run(args: argparse.Namespace, fits: Sequence[Path], models: Sequence[Model])
     from tva_bayes.data import write_table
     from tva_bayes.inference.group.fit import fit_group, prepare_group
     from tva_bayes.inference.saved.storage import load_fit
+    from tva_bayes.inference.view import FitView
     from tva_bayes.report.comparison.groups import comparison_page, conclusion, doubts
     from tva_bayes.report.methods import procedure
     from tva_bayes.report.sections import add_trials
@@ -72,7 +73,7 @@ def run(args: argparse.Namespace, fits: Sequence[Path], models: Sequence[Model])
         comparison = compare_groups(paths, unit=args.unit, seed=args.seed, cores=args.cores)
         write_table(comparison.evidence, folder / "evidence.csv")
         write_table(comparison.pointwise, folder / "pointwise.csv")
-        page = comparison_page(comparison, [procedure(load_fit(path)) for path in paths])
+        page = comparison_page(comparison, [procedure(FitView(load_fit(path))) for path in paths])
         if not fits:
             page.section("The trials")
             add_trials(page, trials)

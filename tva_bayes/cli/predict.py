@@ -28,12 +28,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--from-prior", action="store_true", help="show what the model's priors expect")
     add("--draws", type=int, default=200, metavar="N", help="behind each interval (default: 200)")
     add("--seed", type=int, default=0, metavar="N", help="for random numbers (default: 0)")
+    add("--cores", type=int, metavar="N", help="how many to use (default: all)")
     options.add_model_options(parser)
     options.add_output_options(parser, default="predictions")
 
 
 def run(args: argparse.Namespace) -> int:
-    from tva_bayes.analysis.prediction.checks import posterior_check, prior_check
+    from tva_bayes.analysis.prediction.checks import prior_check
+    from tva_bayes.analysis.prediction.many_fits import predict_and_check
     from tva_bayes.analysis.prediction.predictions import predict
     from tva_bayes.data import write_table
     from tva_bayes.model.specification import Model
@@ -69,9 +71,8 @@ def run(args: argparse.Namespace) -> int:
     elif args.from_prior and design is not None:
         check = prior_check(design, model, by=by, **drawing)
     else:
-        prediction, check = (
-            predict(fits, design, **drawing),
-            posterior_check(fits, by=by, **drawing),
+        prediction, check, procedures = predict_and_check(
+            fits.paths, design, by, **drawing, cores=args.cores, digest=procedure
         )
     tables = {
         f"{prefix}_{name}.csv": table
@@ -84,7 +85,7 @@ def run(args: argparse.Namespace) -> int:
         for name, table in tables.items():
             write_table(table, folder / name)
         if args.fits:
-            about = list(fitting_sentences(list(map(procedure, fits))))
+            about = list(fitting_sentences(procedures))
         else:
             assert design is not None
             about = list(planning_sentences(model, design, priors=args.from_prior))

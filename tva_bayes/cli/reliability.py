@@ -25,6 +25,7 @@ def run(args: argparse.Namespace) -> int:
     from tva_bayes.analysis.planning.reliability import parts_to_compare, reliability
     from tva_bayes.data import write_table
     from tva_bayes.inference.many_subjects import checked_parts, file_stem, fit_subjects
+    from tva_bayes.inference.view import FitView
     from tva_bayes.report.formats import number
     from tva_bayes.report.glossary import main_rows
     from tva_bayes.report.methods import fitting_sentences, procedure
@@ -47,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
             sampler=sampler,
             seed=args.seed,
             keep=args.keep,
-            digest=procedure,
+            digest=lambda fit: procedure(FitView(fit)),
             **where,
         )
         estimates = fits.estimates

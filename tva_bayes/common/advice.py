@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tva_bayes.common.workers import in_every_worker
+from tva_bayes.common.process import in_every_worker
 
 type Spelling = Callable[[str, object], str]
 

@@ -22,10 +22,9 @@ from multiprocessing import resource_tracker
 from typing import Any
 
 import loky
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from tva_bayes.common.errors import InputError, WorkerError
+from tva_bayes.common.process import PREPARATIONS, collect_garbage_rarely
 
 # Each worker has one core, so libraries must not start threads of their own.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -33,12 +32,6 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 _WORKER_ENVIRONMENT = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}
 # Starting a worker takes as long as about this many maximum-likelihood fits.
 _FEW_QUICK_TASKS = 40
-_PREPARATIONS: dict[str, Callable[[], object]] = {}
-
-
-def in_every_worker(name: str, function: Callable[..., object], *arguments: object) -> None:
-    """Have workers repeat a call that changed this process, such as a registration."""
-    _PREPARATIONS[name] = functools.partial(function, *arguments)
 
 
 def _prepared[T, R](
@@ -55,9 +48,16 @@ def available_cores(cores: int | None) -> int:
     return cores or int(loky.cpu_count())
 
 
+def cores_for_quick_tasks(count: int, cores: int | None) -> int | None:
+    return 1 if count < _FEW_QUICK_TASKS and cores is None else cores
+
+
 @contextlib.contextmanager
 def progress_bar(title: str, shown: bool) -> Iterator[Callable[[int, int], None]]:
     """Gives a function to call with how much is done, and of how much."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
     columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with Progress(*columns, console=Console(stderr=True), disable=not shown) as bar:
         task = bar.add_task(title, total=None)
@@ -107,6 +107,7 @@ def _interrupts_held() -> Iterator[None]:
 def _start_worker(lifeline: Any) -> None:
     """Ctrl-C reaches every process. The parent alone answers it, by ending the workers."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    collect_garbage_rarely()
 
     def end_with_parent() -> None:
         with contextlib.suppress(EOFError, OSError):
@@ -181,7 +182,7 @@ def run_tasks[T, R](
             executor, window = stack.enter_context(
                 _cluster(scheduler) if scheduler else _local(workers)
             )
-            prepared = functools.partial(_prepared, list(_PREPARATIONS.values()), function)
+            prepared = functools.partial(_prepared, list(PREPARATIONS.values()), function)
             results = _as_finished(executor, prepared, tasks, window)
         else:
             results = enumerate(map(function, tasks))
@@ -221,16 +222,13 @@ def run_resumably[T, R, S](
     """
     saved = [position for position, task in enumerate(tasks) if is_saved(task)]
     new, results = sorted(set(range(len(tasks))) - set(saved)), dict[int, R]()
-
-    def cores_for(count: int, *, quick: bool) -> int | None:
-        return 1 if quick and count < _FEW_QUICK_TASKS and cores is None else cores
-
-    todo, own_cores = [tasks[i] for i in new], cores_for(len(new), quick=is_quick)
+    todo = [tasks[i] for i in new]
+    own_cores = cores_for_quick_tasks(len(new), cores) if is_quick else cores
     finished = run_tasks(compute, todo, cores=own_cores, scheduler=scheduler, progress=title)
     with contextlib.closing(finished):
         for position, found in finished:
             results[new[position]] = save(todo[position], found)
-    todo, own_cores = [tasks[i] for i in saved], cores_for(len(saved), quick=True)
+    todo, own_cores = [tasks[i] for i in saved], cores_for_quick_tasks(len(saved), cores)
     title = title and "Reading earlier results"
     for position, result in run_tasks(reload, todo, cores=own_cores, progress=title):
         results[saved[position]] = result

@@ -34,7 +34,8 @@ def for_saving(trials: xr.Dataset, keep: str | Iterable[str] | None) -> xr.Datas
         left_out(trials, keep),
         anonymous_notes(trials),
     )
-    saved = trials.drop_vars(dropped).drop_attrs()
+    saved = trials.drop_vars(dropped)
+    saved.attrs = {}
     if "file" not in kept:
         saved["file"] = "trial", np.full(trials.sizes["trial"], "")
     lists = {"notes": notes, "anonymous_notes": notes, "kept_columns": kept}

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tva_bayes.common.errors import InputError
-from tva_bayes.common.workers import in_every_worker
+from tva_bayes.common.process import in_every_worker
 from tva_bayes.families import answers, capacities, rates, thresholds
 from tva_bayes.families.capacities import CAPACITIES, Capacity
 from tva_bayes.families.maths import NUMPY, Array
@@ -29,7 +29,10 @@ def describe(*descriptions: Description) -> None:
 describe(capacities.CAPACITY, rates.SPEED, rates.EFFECTIVENESS, thresholds.T0, thresholds.SHIFT)
 describe(thresholds.SIGMA0, rates.SELECTIVITY, rates.PERSISTENCE, capacities.LAPSE)
 describe(capacities.ATTENTIVE, rates.LATERALITY, rates.WEIGHTS)
-describe(*(parameter for family in CAPACITIES.values() for parameter in family.parameters_for()))
+# The traditional K is described already, and finding its prior would slow every start.
+describe(
+    *(p for name, f in CAPACITIES.items() if name != "traditional" for p in f.parameters_for())
+)
 describe(*(variation.parameter for variation in VARIATIONS.values()))
 describe(answers.BIAS, answers.PROBE_WEIGHT, answers.PROBE_RATE, answers.REFERENCE_RATE)
 describe(answers.THRESHOLD_DIFFERENCE, answers.WINDOW)

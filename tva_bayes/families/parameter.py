@@ -162,11 +162,10 @@ class Parameter(Description):
     @functools.cached_property
     def prior_mass(self) -> float:
         """The share of the uncut prior that lies within the bounds."""
-        return float(np.diff(self.prior.scipy.cdf([self.lower, self.upper]))[0])
+        return self.prior.cdf(self.upper) - self.prior.cdf(self.lower)
 
     def prior_quantile(self, probability: Array) -> Array:
-        below = self.prior.scipy.cdf(self.lower)
-        return self.prior.scipy.ppf(below + probability * self.prior_mass)
+        return self.prior.quantile(self.prior.cdf(self.lower) + probability * self.prior_mass)
 
     def log_density(self, value: Array, maths: Maths) -> Array:
         """The normalised prior's, of values within the bounds whose last axis is the labels."""

@@ -5,59 +5,81 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from tva_bayes.common.errors import InputError, unknown
-from tva_bayes.families.maths import NUMPY, Array, Maths
+from tva_bayes.families.maths import Array, Maths
 
 
 class _Family(NamedTuple):
+    """Each function ends with the arguments. scipy.stats would take a second to import."""
+
     arguments: tuple[str, ...]
     positive: tuple[bool, ...]
-    scipy: Callable[..., tuple[str, dict[str, float]]]
     pymc: Callable[..., tuple[str, dict[str, float]]]
-    shape: Callable[..., Array]
-    """The log density less its constant, from a value, `Maths` and the arguments."""
+    log_density: Callable[..., Array]
+    """From a value within the support, and `Maths`."""
+    cdf: Callable[..., Array]
+    quantile: Callable[..., Array]
+
+
+def _normal_log_density(x: Array, _: Maths, mean: float, sd: float) -> Array:
+    return -(((x - mean) / sd) ** 2) / 2 - math.log(sd * math.sqrt(2 * math.pi))
+
+
+def _gamma_log_density(x: Array, maths: Maths, mean: float, sd: float) -> Array:
+    shape, rate = (mean / sd) ** 2, mean / sd**2
+    return (shape - 1) * maths.log(x) - rate * x + (shape * math.log(rate) - math.lgamma(shape))
+
+
+def _beta_log_density(x: Array, maths: Maths, a: float, b: float) -> Array:
+    return (a - 1) * maths.log(x) + (b - 1) * maths.log1p(-x) - float(special.betaln(a, b))
 
 
 _FAMILIES = {
     "normal": _Family(
         ("mean", "sd"),
         (False, True),
-        lambda mean, sd: ("norm", {"loc": mean, "scale": sd}),
         lambda mean, sd: ("Normal", {"mu": mean, "sigma": sd}),
-        lambda x, _, mean, sd: -(((x - mean) / sd) ** 2) / 2,
+        _normal_log_density,
+        lambda x, mean, sd: special.ndtr((x - mean) / sd),
+        lambda p, mean, sd: mean + sd * special.ndtri(p),
     ),
     "lognormal": _Family(
         ("median", "sd of the log"),
         (True, True),
-        lambda median, sd: ("lognorm", {"s": sd, "scale": median}),
         lambda median, sd: ("LogNormal", {"mu": math.log(median), "sigma": sd}),
-        lambda x, m, median, sd: -(((m.log(x) - math.log(median)) / sd) ** 2) / 2 - m.log(x),
+        lambda x, m, median, sd: _normal_log_density(m.log(x), m, math.log(median), sd) - m.log(x),
+        lambda x, median, sd: special.ndtr(np.log(x / median) / sd),
+        lambda p, median, sd: median * np.exp(sd * special.ndtri(p)),
     ),
     "gamma": _Family(
         ("mean", "sd"),
         (True, True),
-        lambda mean, sd: ("gamma", {"a": (mean / sd) ** 2, "scale": sd**2 / mean}),
         lambda mean, sd: ("Gamma", {"mu": mean, "sigma": sd}),
-        lambda x, m, mean, sd: ((mean / sd) ** 2 - 1) * m.log(x) - x * mean / sd**2,
+        _gamma_log_density,
+        lambda x, mean, sd: special.gammainc((mean / sd) ** 2, x * mean / sd**2),
+        lambda p, mean, sd: special.gammaincinv((mean / sd) ** 2, p) * sd**2 / mean,
     ),
     "beta": _Family(
         ("a", "b"),
         (True, True),
-        lambda a, b: ("beta", {"a": a, "b": b}),
         lambda a, b: ("Beta", {"alpha": a, "beta": b}),
-        lambda x, m, a, b: (a - 1) * m.log(x) + (b - 1) * m.log1p(-x),
+        _beta_log_density,
+        lambda x, a, b: special.betainc(a, b, x),
+        lambda p, a, b: special.betaincinv(a, b, p),
     ),
     "uniform": _Family(
         ("lower", "upper"),
         (False, False),
-        lambda lower, upper: ("uniform", {"loc": lower, "scale": upper - lower}),
         lambda lower, upper: ("Uniform", {"lower": lower, "upper": upper}),
-        lambda x, *_: 0 * x,
+        lambda x, _, lower, upper: 0 * x - math.log(upper - lower),
+        lambda x, lower, upper: (x - lower) / (upper - lower),
+        lambda p, lower, upper: lower + p * (upper - lower),
     ),
 }
 
@@ -116,23 +138,16 @@ class Prior:
             return self.arguments[0], self.arguments[1]
         return {"normal": (-math.inf, math.inf), "beta": (0, 1)}.get(self.family, (0, math.inf))
 
-    @functools.cached_property
-    def scipy(self) -> Any:
-        """The uncut distribution, frozen."""
-        from scipy import stats
+    def cdf(self, value: float) -> float:
+        """This and the next two are of the uncut distribution."""
+        with np.errstate(divide="ignore"):
+            return float(_FAMILIES[self.family].cdf(np.clip(value, *self.support), *self.arguments))
 
-        name, arguments = _FAMILIES[self.family].scipy(*self.arguments)
-        return getattr(stats, name)(**arguments)
-
-    @functools.cached_property
-    def _log_constant(self) -> float:
-        middle = self.scipy.mean()
-        shape = _FAMILIES[self.family].shape(middle, NUMPY, *self.arguments)
-        return float(self.scipy.logpdf(middle) - shape)
+    def quantile(self, probability: Array) -> Array:
+        return _FAMILIES[self.family].quantile(probability, *self.arguments)
 
     def log_density(self, value: Array, maths: Maths) -> Array:
-        """Of each value within the support, before any cut."""
-        return _FAMILIES[self.family].shape(value, maths, *self.arguments) + self._log_constant
+        return _FAMILIES[self.family].log_density(value, maths, *self.arguments)
 
     def pymc(self) -> tuple[str, dict[str, float]]:
         """The name and arguments of the uncut distribution in PyMC."""

@@ -1,6 +1,7 @@
 """Fitting many subjects separately: in parallel, resumably, and with flat memory."""
 
-from collections.abc import Callable, Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -13,7 +14,7 @@ from tva_bayes.backend.nuts import Sampler
 from tva_bayes.common.checking import check_seed
 from tva_bayes.common.errors import InputError
 from tva_bayes.common.files import write_bytes
-from tva_bayes.common.workers import run_resumably
+from tva_bayes.common.workers import cores_for_quick_tasks, run_resumably, run_tasks
 from tva_bayes.data import safe_file_name, split_trials
 from tva_bayes.data.keeping import kept_columns
 from tva_bayes.inference.one_subject import choose_method, fingerprint, fit, prepare
@@ -54,6 +55,12 @@ class SubjectResult(NamedTuple):
     trials: xr.Dataset | None = None
     """With the columns that a saved fit lacks."""
 
+    def opened(self) -> xr.DataTree:
+        if isinstance(self.source, xr.DataTree):
+            return self.source
+        fit = load_fit(self.source or "")
+        return fit if self.trials is None else with_trials(fit, self.trials)
+
 
 @dataclass(frozen=True)
 class Fits(Sequence[xr.DataTree]):
@@ -78,11 +85,11 @@ class Fits(Sequence[xr.DataTree]):
         return any(map(is_worth_retrying, self.failures.values()))
 
     @property
-    def _fitted(self) -> list[SubjectResult]:
+    def fitted(self) -> list[SubjectResult]:
         return [result for result in self.results if result.source is not None]
 
     def __len__(self) -> int:
-        return len(self._fitted)
+        return len(self.fitted)
 
     @overload
     def __getitem__(self, index: int) -> xr.DataTree: ...
@@ -91,11 +98,7 @@ class Fits(Sequence[xr.DataTree]):
     def __getitem__(self, index: int | slice) -> xr.DataTree | list[xr.DataTree]:
         if isinstance(index, slice):
             return [self[position] for position in range(len(self))[index]]
-        result = self._fitted[index]
-        if isinstance(result.source, xr.DataTree):
-            return result.source
-        fit = load_fit(result.source or "")
-        return fit if result.trials is None else with_trials(fit, result.trials)
+        return self.fitted[index].opened()
 
     def __repr__(self) -> str:
         return f"<Fits: {len(self)} fitted, {len(self.failures)} failed; see .estimates>"
@@ -117,22 +120,44 @@ def estimates(fits: xr.DataTree | Iterable[xr.DataTree]) -> pd.DataFrame:
     )
 
 
+def map_fits[R](
+    function: Callable[[xr.DataTree], R], fits: Iterable[xr.DataTree | Path], cores: int | None
+) -> Iterator[R]:
+    """A quick function's result for each fit or file. With many, workers open and do them."""
+    if not isinstance(fits, Sequence):
+        yield from (_apply(function, fit) for fit in fits)
+        return
+    sources: Sequence[Any] = fits.fitted if isinstance(fits, Fits) else fits
+    cores, waiting, turn = cores_for_quick_tasks(len(sources), cores), {}, 0
+    for position, result in run_tasks(functools.partial(_apply, function), sources, cores=cores):
+        waiting[position] = result
+        while turn in waiting:
+            yield waiting.pop(turn)
+            turn += 1
+
+
+def _apply[R](function: Callable[[xr.DataTree], R], fit: xr.DataTree | Path | SubjectResult) -> R:
+    if isinstance(fit, SubjectResult):
+        return function(fit.opened())
+    return function(load_fit(fit) if isinstance(fit, Path) else fit)
+
+
 class _Task(NamedTuple):
     key: dict[str, str]
     trials: xr.Dataset
     options: dict[str, Any]
     path: Path | None
     keep: list[str]
-    digest: Callable[[xr.DataTree], Any] | None
+    digest: Callable[[FitView], Any] | None
 
 
-def _result(task: _Task, tree: xr.DataTree) -> SubjectResult:
-    digest = task.digest(tree) if task.digest else None
-    return SubjectResult(task.key, FitView(tree).table(), task.path or tree, "", digest)
+def _result(task: _Task, view: FitView) -> SubjectResult:
+    digest = task.digest(view) if task.digest else None
+    return SubjectResult(task.key, view.table(), task.path or view.tree, "", digest)
 
 
 def _reload(task: _Task) -> SubjectResult:
-    return _result(task, load_fit(task.path or ""))
+    return _result(task, FitView(load_fit(task.path or "")))
 
 
 def _fit(task: _Task) -> tuple[SubjectResult, bytes]:
@@ -145,7 +170,7 @@ def _fit(task: _Task) -> tuple[SubjectResult, bytes]:
         row = {"converged": False, "trials": task.trials.sizes["trial"], "notes": ""}
         table = pd.DataFrame([task.key | row | {"problems": f"{NOT_FITTED} {explain(error)}"}])
         return SubjectResult(task.key, table, None, explain(error)), b""
-    return _result(task, tree), as_netcdf(tree, task.keep) if task.path else b""
+    return _result(task, FitView(tree)), as_netcdf(tree, task.keep) if task.path else b""
 
 
 def _save(_: _Task, found: tuple[SubjectResult, bytes]) -> SubjectResult:
@@ -192,7 +217,38 @@ def fit_subjects(
     cluster. `digest` is run on each fit where it was made, and its result is in `Fits.results`.
     """
     model = (model or Model()).for_trials(trials)
-    parts, kept = checked_parts(trials, [model], by), kept_columns(trials, keep)
+    return fit_parts(
+        checked_parts(trials, [model], by),
+        model,
+        method=method,
+        sampler=sampler,
+        seed=seed,
+        cores=cores,
+        scheduler=scheduler,
+        folder=folder,
+        kept=kept_columns(trials, keep),
+        overwrite=overwrite,
+        progress=progress,
+        digest=None if digest is None else lambda view: digest(view.tree),
+    )
+
+
+def fit_parts(
+    parts: list[tuple[dict[str, str], xr.Dataset]],
+    model: Model,
+    *,
+    method: str | None = None,
+    sampler: Sampler | None,
+    seed: int,
+    cores: int | None,
+    scheduler: str | None,
+    folder: str | PathLike[str] | None,
+    kept: list[str],
+    overwrite: bool = False,
+    progress: bool = True,
+    digest: Callable[[FitView], Any] | None,
+) -> Fits:
+    """`fit_subjects`, from `checked_parts`."""
     method = choose_method(model, method)
     check_seed(seed)
     options = {"model": model, "method": method, "sampler": sampler, "seed": seed}

@@ -4,7 +4,7 @@ They equal ArviZ's, which takes one series at a time. Arrays are (series, chain,
 """
 
 import numpy as np
-from scipy import fft, special, stats
+from scipy import fft, special
 
 from tva_bayes.common.arrays import Floats
 
@@ -31,11 +31,19 @@ def _split(series: Floats) -> Floats:
 
 
 def _normal_scores(series: Floats) -> Floats:
-    ranks = stats.rankdata(series.reshape(len(series), -1), axis=1)
-    size = ranks.shape[1]
-    # Tied draws share the mean of their ranks, so ranks are whole or half.
+    flat = series.reshape(len(series), -1)
+    order, size = flat.argsort(axis=1), flat.shape[1]
+    ordered, place = np.take_along_axis(flat, order, axis=1), np.arange(size)
+    # Tied draws share the mean of the first and the last of their ranks.
+    is_first = np.diff(ordered, prepend=np.nan) != 0
+    first = np.maximum.accumulate(place * is_first, axis=1)
+    is_last = np.roll(is_first, -1, axis=1)
+    last = np.minimum.accumulate(np.where(is_last, place, size)[:, ::-1], axis=1)[:, ::-1]
     table = special.ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
-    return np.asarray(table[(2 * ranks).astype(int) - 2]).reshape(series.shape)
+    scores = np.empty(flat.shape)
+    np.put_along_axis(scores, order, table[first + last], axis=1)
+    scores[np.isnan(flat).any(axis=1)] = np.nan
+    return scores.reshape(series.shape)
 
 
 def _r_hat(series: Floats) -> Floats:

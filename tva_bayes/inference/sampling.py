@@ -10,8 +10,10 @@ import xarray as xr
 from tva_bayes.backend.densities import Densities
 from tva_bayes.backend.nuts import MOST_DRAWS, Run, Sampler
 from tva_bayes.inference.diagnostics import Verdict, diagnose_variables, judge
+from tva_bayes.model.bound import BoundModel
 
 SOUND_R_HAT = 1.05
+_COUNTS = {"n_steps": np.int32, "tree_depth": np.int8}
 _MOST_STORED = 8e7  # Numbers in one run's draws, which keeps a retry within a few GB.
 
 
@@ -66,3 +68,17 @@ def sample(
             kept.append(statistics)
         else:
             sampler = _more_careful(sampler, verdict, len(start))
+
+
+def compact(bound: BoundModel, sampled: Sampled) -> Sampled:
+    """With seven digits where those are plenty, which makes a saved fit half as large.
+
+    A histogram's shares can be too small for that, and rounding could take a value past its edge.
+    """
+    exact = {p.key for k, p in bound.parameters.items() if p.is_histogram or k in bound.task.edges}
+    posterior = sampled.posterior.astype(np.float32).assign(
+        {k: sampled.posterior[k] for k in exact}
+    )
+    types = dict.fromkeys(("unconstrained_draw", "energy", "step_size"), np.float32)
+    smaller = {k: sampled.statistics[k].astype(kind) for k, kind in (types | _COUNTS).items()}
+    return sampled._replace(posterior=posterior, statistics=sampled.statistics.assign(smaller))

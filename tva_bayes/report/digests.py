@@ -2,15 +2,13 @@
 
 from typing import NamedTuple
 
-import xarray as xr
-
 from tva_bayes.analysis.prediction.sides import accuracy_by_side, has_sides
 from tva_bayes.common.errors import InputError
 from tva_bayes.inference.many_subjects import SubjectResult, explain, file_stem
 from tva_bayes.inference.view import FitView
 from tva_bayes.model.specification import Model
-from tva_bayes.report import sides
-from tva_bayes.report.figures import subject_figure
+from tva_bayes.report import sides, svg
+from tva_bayes.report.figures import subject_sketch
 from tva_bayes.report.methods import Procedure, procedure
 from tva_bayes.report.page import Page
 from tva_bayes.report.style import Picture, picture
@@ -30,11 +28,11 @@ class Digest(NamedTuple):
     sides: Picture | None
 
 
-def digest(fit: xr.DataTree, *, pdf: bool = False) -> Digest:
-    view, by_side = FitView(fit), None
+def digest(view: FitView, *, pdf: bool = False) -> Digest:
+    by_side = None
     drawn: Picture | str
     try:
-        drawn = picture(subject_figure(view), dpi=120, pdf=pdf)
+        drawn = svg.picture(subject_sketch(view), pdf=pdf)
         if has_sides(view):
             table = accuracy_by_side(view, by=view.bound.factors)
             by_side = picture(sides.sides_figure(table), dpi=120, pdf=pdf)
@@ -42,7 +40,7 @@ def digest(fit: xr.DataTree, *, pdf: bool = False) -> Digest:
         drawn = explain(error)
     model = view.stated_model.replace(method=view.method)
     return Digest(
-        model, procedure(fit), view.bound.factors, view.problems, view.notes, drawn, by_side
+        model, procedure(view), view.bound.factors, view.problems, view.notes, drawn, by_side
     )
 
 

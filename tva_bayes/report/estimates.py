@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from tva_bayes.common.arrays import Floats
 from tva_bayes.common.errors import InputError
 from tva_bayes.data.values import labels, listing
 from tva_bayes.inference.many_subjects import NOT_FITTED, estimates
@@ -21,6 +22,7 @@ from tva_bayes.report.page import Page
 
 _MOST_NAMED = 80
 _MOST_SUMMARIES = 12
+_ENDS = ("", "_lower", "_upper")
 
 
 def estimated(table: pd.DataFrame) -> list[str]:
@@ -30,7 +32,8 @@ def estimated(table: pd.DataFrame) -> list[str]:
 
 
 def marks_of(table: pd.DataFrame, name: str) -> pd.Series[str]:
-    return table.get(f"{name}{MARK}", pd.Series("", table.index)).fillna("")
+    column = f"{name}{MARK}"
+    return table[column].fillna("") if column in table else pd.Series("", table.index)
 
 
 def marks_by_subject(table: pd.DataFrame) -> list[str]:
@@ -57,11 +60,24 @@ def _row_names(table: pd.DataFrame, keys: Sequence[str]) -> list[str]:
 
 def with_intervals(table: pd.DataFrame, name: str) -> list[str]:
     """A quantity for each row, such as 3.21 [2.90, 3.55], with like decimals and any mark."""
-    values = table[[name, f"{name}_lower", f"{name}_upper"]].to_numpy(float)
+    values = np.column_stack([table[name + end].to_numpy(float) for end in _ENDS])
+    return _intervals(values, marks_of(table, name))
+
+
+def all_with_intervals(table: pd.DataFrame) -> dict[str, list[str]]:
+    """`with_intervals` for every quantity. A report does this for every subject, so it is quick."""
+    cells, found = dict(zip(table.columns, table.to_numpy().T, strict=True)), {}
+    for name in quantities(table):
+        values = np.column_stack([cells[name + end] for end in _ENDS]).astype(float)
+        found[name] = _intervals(values, cells.get(name + MARK, [""] * len(table)))
+    return found
+
+
+def _intervals(values: Floats, marks: Iterable[str]) -> list[str]:
     sizes = abs(values[np.isfinite(values)])
     decimals = min(2, decimals_for(float(np.median(sizes)))) if len(sizes) else None
     texts = []
-    for (value, lower, upper), mark in zip(values, marks_of(table, name), strict=True):
+    for (value, lower, upper), mark in zip(values, marks, strict=True):
         text = (
             number(value, decimals) if mark == "fixed" else interval(value, lower, upper, decimals)
         )

@@ -31,11 +31,10 @@ class Procedure(NamedTuple):
     trials: int
 
 
-def procedure(fit: xr.DataTree) -> Procedure:
-    view = FitView(fit)
+def procedure(view: FitView) -> Procedure:
     description = describe_model(view.bound, priors=view.method != "ml")
     subjects = pd.unique(view.trials["subject"].values).tolist()
-    return Procedure(description, dict(fit.attrs), subjects, view.trials.sizes["trial"])
+    return Procedure(description, dict(view.tree.attrs), subjects, view.trials.sizes["trial"])
 
 
 def joined(parts: Iterable[object]) -> str:

@@ -1,5 +1,6 @@
 """The report on subjects who were fitted separately."""
 
+import functools
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence, Sized
@@ -15,22 +16,20 @@ from tva_bayes.common.files import refuse_existing
 from tva_bayes.data.telling import anonymous_notes
 from tva_bayes.data.values import count, listing
 from tva_bayes.inference.diagnostics import LARGEST_R_HAT, SMALLEST_ESS
-from tva_bayes.inference.many_subjects import Fits, SubjectResult, describe_key
+from tva_bayes.inference.many_subjects import Fits, SubjectResult, describe_key, map_fits
 from tva_bayes.inference.marks import is_on_marks
-from tva_bayes.inference.view import FitView
+from tva_bayes.inference.view import MARK, FitView
 from tva_bayes.report.clinic.cases import add_cases, case_methods, case_tables
 from tva_bayes.report.digests import MOST_WITH_PDF, Digest, add_figures, digest
 from tva_bayes.report.estimates import (
     add_estimates,
-    estimated,
+    all_with_intervals,
     key_columns,
-    marks_of,
     table_for_paper,
-    with_intervals,
 )
 from tva_bayes.report.figures import FEW_TRIALS
 from tva_bayes.report.formats import number
-from tva_bayes.report.glossary import is_effect, label, meaning, quantities
+from tva_bayes.report.glossary import is_effect, label, main_quantities, meaning, quantities
 from tva_bayes.report.group.page import group_report
 from tva_bayes.report.methods import add_for_paper, fitting_sentences
 from tva_bayes.report.page import Page
@@ -45,7 +44,11 @@ _MOST_CONDITIONS = 8
 
 
 def write_report(
-    fits: xr.DataTree | Iterable[xr.DataTree], path: str | PathLike[str], *, overwrite: bool = False
+    fits: xr.DataTree | Iterable[xr.DataTree],
+    path: str | PathLike[str],
+    *,
+    overwrite: bool = False,
+    cores: int | None = None,
 ) -> None:
     """Write the HTML report of `tva-bayes fit`, for one fit or many, or that of a group fit."""
     if not overwrite:
@@ -53,15 +56,10 @@ def write_report(
     if isinstance(fits, xr.DataTree) and FitView(fits).is_group:
         group_report(fits).write(path)
         return
-    results, parts = [], []
     each = [fits] if isinstance(fits, xr.DataTree) else fits
     pdf = isinstance(each, Sized) and len(each) <= MOST_WITH_PDF
-    for fit in each:
-        view = FitView(fit)
-        if view.is_group:
-            raise InputError("A group fit has a report of its own. Give it alone, not in a list.")
-        results.append(SubjectResult(view.key, view.table(), None, digest=digest(fit, pdf=pdf)))
-        parts.append(view.trials)
+    found = list(map_fits(functools.partial(_digested, pdf=pdf), each, cores))
+    results, parts = [result for result, _ in found], [trials for _, trials in found]
     if isinstance(fits, Fits):
         fitted = iter(results)
         results = [result if result.error else next(fitted) for result in fits.results]
@@ -70,6 +68,12 @@ def write_report(
     if len({result.digest.model for result in results if result.digest}) > 1:
         raise InputError("These fits differ in model or method. Write a report for each.")
     fit_report(Fits(tuple(results)), _joined(parts)).write(path)
+
+
+def _digested(fit: xr.DataTree, *, pdf: bool) -> tuple[SubjectResult, xr.Dataset]:
+    if (view := FitView(fit)).is_group:
+        raise InputError("A group fit has a report of its own. Give it alone, not in a list.")
+    return SubjectResult(view.key, view.table(), None, digest=digest(view, pdf=pdf)), view.trials
 
 
 def _joined(parts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
@@ -236,8 +240,7 @@ def _add_sampling(page: Page, attrs: pd.DataFrame) -> None:
 def _add_subject(page: Page, result: SubjectResult, anchor: str, opened: bool) -> None:
     table, problems = result.table, _problems(result)
     flag = "NOT FITTED" if result.error else ("NOT CONVERGED" if problems else "")
-    headline = [] if problems or len(table) > 1 else estimated(table)[:3]
-    aside = " · ".join(_headline(table, name) for name in headline)
+    aside = "" if problems or len(table) > 1 else _headline(table)
     with page.details(_name(result), aside=aside, flag=flag, anchor=anchor, opened=opened):
         if problems:
             page.warning("There are no estimates." if result.error else "Do not use this fit.",
@@ -250,9 +253,12 @@ def _add_subject(page: Page, result: SubjectResult, anchor: str, opened: bool) -
             page.table(_all_estimates(table, found.factors), "Estimates [95% interval].")
 
 
-def _headline(table: pd.DataFrame, name: str) -> str:
-    text, mark = f"{name} {number(table[name].iloc[0])}", marks_of(table, name).iloc[0]
-    return f"{text} ({mark})" if mark else text
+def _headline(table: pd.DataFrame) -> str:
+    row, parts = dict(zip(table.columns, table.to_numpy()[0], strict=True)), []
+    for name in main_quantities(quantities(table)):
+        if (mark := row.get(name + MARK)) != "fixed" and pd.notna(row[name]):
+            parts.append(f"{name} {number(row[name])}" + (f" ({mark})" if mark else ""))
+    return " · ".join(parts[:3])
 
 
 def _quality(result: SubjectResult) -> str:
@@ -272,8 +278,7 @@ def _all_estimates(table: pd.DataFrame, factors: list[str]) -> pd.DataFrame:
     table = table.head(_MOST_CONDITIONS)
     conditions = condition_names(table, [name for name in factors if name in table])
     rows, explained = [], set()
-    for name in quantities(table):
-        values = with_intervals(table, name)
+    for name, values in all_with_intervals(table).items():
         values = [values[0], *[""] * (len(values) - 1)] if is_effect(name) else values
         rows.append([label(name), *values, "" if meaning(name) in explained else meaning(name)])
         explained.add(meaning(name))

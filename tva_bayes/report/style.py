@@ -4,6 +4,7 @@ import base64
 import io
 import textwrap
 import warnings
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import matplotlib
@@ -28,10 +29,14 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
+def shortened(text: object) -> str:
+    line = " ".join(str(text).split())
+    return line if len(line) <= _LONGEST_LABEL else f"{line[: _LONGEST_LABEL - 1]}…"
+
+
 def plain(text: object) -> str:
     """Users' text for a label: never read as mathematics, hidden from a legend, or endless."""
-    line = " ".join(str(text).split())
-    line = line if len(line) <= _LONGEST_LABEL else f"{line[: _LONGEST_LABEL - 1]}…"
+    line = shortened(text)
     return ("\u200b" if line.startswith("_") else "") + line.replace("$", r"\$")
 
 
@@ -87,6 +92,11 @@ class Picture(NamedTuple):
     height: int
     pdf: bytes = b""
 
+    @classmethod
+    def of(cls, uri: str, inches: Iterable[float], pdf: bytes) -> Picture:
+        width, height = (round(_PIXELS_AN_INCH * each) for each in inches)
+        return cls(uri, width, height, pdf)
+
 
 def picture(figure: Figure, dpi: int = 144, *, pdf: bool = False) -> Picture:
     """A figure as a PNG with a palette, which is about a third of the usual size."""
@@ -95,22 +105,21 @@ def picture(figure: Figure, dpi: int = 144, *, pdf: bool = False) -> Picture:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The page's own text has them.
         pixels, size = canvas.print_to_buffer()  # type: ignore[no-untyped-call]
-        figure.set_dpi(own_dpi)
-        document = _as_pdf(figure) if pdf else b""
+    figure.set_dpi(own_dpi)
     image = Image.frombuffer("RGBA", size, pixels).convert("RGB")
     image, file = image.quantize(128, Image.Quantize.FASTOCTREE), io.BytesIO()
     # Averaging dims the white background, which would show against the page.
     image.putpalette([255 if level > 252 else level for level in image.getpalette() or ()])
     image.save(file, "png")
     uri = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
-    width, height = figure.get_size_inches() * _PIXELS_AN_INCH
-    return Picture(uri, round(width), round(height), document)
+    return Picture.of(uri, figure.get_size_inches(), as_pdf(figure) if pdf else b"")
 
 
-def _as_pdf(figure: Figure) -> bytes:
+def as_pdf(figure: Figure) -> bytes:
     """With TrueType text, which journals ask for, and no date, so that a rerun gives the same."""
     file = io.BytesIO()
     figure.set_layout_engine("none")  # It has been laid out already.
-    with matplotlib.rc_context({"pdf.fonttype": 42}):
+    with matplotlib.rc_context({"pdf.fonttype": 42}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(file, format="pdf", metadata={"CreationDate": None})
     return file.getvalue()

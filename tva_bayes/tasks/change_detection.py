@@ -37,8 +37,8 @@ from tva_bayes.tasks.racing.kernel import log_probabilities
 from tva_bayes.tasks.racing.parameters import (
     RACE_OPTIONS,
     RaceTask,
-    has_one_exposure,
     lapses_by_default,
+    single_exposures,
 )
 from tva_bayes.tasks.task import Edge, Limits, by_row
 
@@ -132,8 +132,7 @@ def _is_brief(trials: xr.Dataset) -> bool:
 
 def _tells_speed(trials: xr.Dataset) -> bool:
     """With one exposure each, people's speed cannot be told from a K that varies."""
-    by_subject = trials["exposure"].to_series().groupby(trials["subject"].values)
-    return _is_brief(trials) and not all(has_one_exposure(own.to_numpy()) for _, own in by_subject)
+    return _is_brief(trials) and not single_exposures(trials)
 
 
 def _as_table(trials: xr.Dataset) -> pd.DataFrame:

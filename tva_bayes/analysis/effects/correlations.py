@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
-from scipy import stats
 
 from tva_bayes.analysis.effects.summaries import as_table, summary
 from tva_bayes.analysis.effects.values import NUMBERS_A_ROW, quantity_names
@@ -117,7 +117,7 @@ def _covariance(
     covariance[:, : len(names), : len(names)] = within + curved.mT @ curved / len(people)
     if size:
         # With these degrees of freedom, each measure's variance has its usual χ² interval.
-        law = stats.invwishart(len(people) + size - 2, centred.T @ centred)
+        law = scipy.stats.invwishart(len(people) + size - 2, centred.T @ centred)
         spread = law.rvs(drawn.count, np.random.default_rng(0)).reshape(-1, size, size)
         both = np.concatenate([slopes, np.broadcast_to(np.eye(size), spread.shape)], axis=-1)
         covariance += both.mT @ spread @ both

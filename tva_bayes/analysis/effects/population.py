@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
-from scipy import stats
 from scipy.linalg import block_diag
 
 from tva_bayes.analysis.effects.summaries import as_table, savage_dickey, summary
@@ -92,7 +92,7 @@ class _Table:
         weights = predictor.to_reference[position]
         draws = reported_effects(self.bound, name, self.drawn)[:, position, label]
         mean, sd = self.bound.effect_prior(name).arguments
-        prior = stats.norm(
+        prior = scipy.stats.norm(
             mean / predictor.step[position], sd * np.linalg.norm(weights / predictor.step)
         )
         ess = diagnose(draws.reshape(self.view.chains, -1))[1:].min()

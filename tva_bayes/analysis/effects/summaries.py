@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from tva_bayes.common.arrays import Floats
 from tva_bayes.inference.diagnostics import diagnose
@@ -59,8 +59,8 @@ class BayesFactor(NamedTuple):
 
 def _density(draws: Floats, point: float) -> float:
     """A local log-quadratic fit with a normal kernel, which has a closed form."""
-    width = _BANDWIDTH * min(draws.std(), stats.iqr(draws, scale="normal"))
-    kernel = stats.norm.pdf(draws, point, width)
+    width = _BANDWIDTH * min(draws.std(), scipy.stats.iqr(draws, scale="normal"))
+    kernel = scipy.stats.norm.pdf(draws, point, width)
     mean = np.average(draws, weights=kernel)
     variance = np.average((draws - mean) ** 2, weights=kernel)
     shape = width / math.sqrt(variance) * math.exp(-((mean - point) ** 2) / (2 * variance))
@@ -79,6 +79,6 @@ def savage_dickey(draws: Floats, prior_density: float, ess: float) -> BayesFacto
         return BayesFactor(math.nan, False)
     if (edge := float(np.quantile(draws, share))) <= 0:
         return BayesFactor(prior_density / _density(draws, 0), False)
-    tail = stats.t(_TAIL_DF, np.median(draws), draws.std() / stats.t.std(_TAIL_DF))
+    tail = scipy.stats.t(_TAIL_DF, np.median(draws), draws.std() / scipy.stats.t.std(_TAIL_DF))
     most = _MARGIN * _density(draws, edge) * tail.pdf(0) / tail.pdf(edge)
     return BayesFactor(prior_density / float(most), True)

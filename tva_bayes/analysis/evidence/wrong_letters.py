@@ -10,7 +10,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+import scipy
 from scipy.special import logsumexp, softmax, xlogy
 
 from tva_bayes.analysis.evidence.conditional import student_draws
@@ -122,7 +122,7 @@ def _proposals(counts: _Counts, rng: np.random.Generator) -> tuple[Floats, Float
     def loss(x: Floats) -> float:
         return -float(counts.log_density(x[None])[0])
 
-    peak = optimize.minimize(
+    peak = scipy.optimize.minimize(
         loss, np.full(size, -1.0), method="L-BFGS-B", bounds=[(-20, 5)] * size
     ).x
     steps = _STEP * np.eye(size)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
-from scipy import stats
 
 from tva_bayes.analysis.prediction.given import describes_person, is_parameter
 from tva_bayes.analysis.prediction.paradigms import in_order_of_kind
@@ -92,7 +92,7 @@ def paired_estimates(table: pd.DataFrame, by: str) -> list[tuple[dict[str, Any],
 
 def _agreement(pairs: Floats, *, halves: bool) -> dict[str, float]:
     count, difference = len(pairs), pairs[:, 1] - pairs[:, 0]
-    correlation = stats.pearsonr(*pairs.T)
+    correlation = scipy.stats.pearsonr(*pairs.T)
     lower, upper = correlation.confidence_interval()
     r = {"": correlation.statistic, "_lower": lower, "_upper": upper}
     # The mean squares of a two-way analysis of variance.

@@ -1,13 +1,14 @@
 """Predictive checks: what was observed, beside the same experiment run again by the model."""
 
 import math
-from collections.abc import Iterable, Mapping
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
-from scipy import sparse
 
 from tva_bayes.analysis.prediction.observers import Observer, observers
 from tva_bayes.analysis.prediction.paradigms import DesignLike, as_trials
@@ -16,7 +17,7 @@ from tva_bayes.common.arrays import Flags, Floats, Integers
 from tva_bayes.common.checking import check_count, check_seed
 from tva_bayes.data import display_types, exposure_levels, split_trials
 from tva_bayes.data.dataset import group_keys
-from tva_bayes.data.names import apart
+from tva_bayes.data.names import apart, as_list
 from tva_bayes.inference.estimates import INTERVAL
 from tva_bayes.model.bound import bound_model
 from tva_bayes.model.priors import draw_from_prior
@@ -89,39 +90,56 @@ def prior_check(
     return PredictiveCheck(*(table.assign(observed=np.nan, outside=False) for table in check))
 
 
+class OwnCheck(NamedTuple):
+    """One observer's part of a check."""
+
+    scores: pd.DataFrame
+    totals: list[_Totals]
+    label: str
+
+
+def own_check(observer: Observer, by: By, seed: int) -> OwnCheck:
+    by, task = as_list(by), observer.structure.task
+    keys = group_keys(observer.trials, by)
+    if not any(name.lower() == "subject" for name in by):
+        keys = keys.drop(columns="subject")
+    taken = {*_TAKEN, *task.cells(observer.trials).columns}
+    rng = np.random.default_rng([seed, 1, zlib.crc32(repr(observer.key).encode())])
+    totals = _replicate(
+        observer, keys.set_axis([apart(n, taken) for n in keys.columns], axis=1), rng
+    )
+    own = _summarise(totals[0]).assign(converged=observer.converged)
+    return OwnCheck(
+        pd.DataFrame(observer.labels(taken) | dict(own.items())),
+        [part._replace(cells=part.cells.assign(converged=observer.converged)) for part in totals],
+        task.score_label,
+    )
+
+
 def _check(
     people: Iterable[Observer], by: By, seed: int, *, join_rare: bool = False
 ) -> PredictiveCheck:
-    rng, own_scores = np.random.default_rng([seed, 1]), []
-    by = [by] if isinstance(by, str) else list(by or ())
-    pooled: dict[int, list[_Totals]] = {}
-    for observer in people:
-        keys = group_keys(observer.trials, by)
-        if not any(name.lower() == "subject" for name in by):
-            keys = keys.drop(columns="subject")
-        taken = {*_TAKEN, *observer.structure.task.cells(observer.trials).columns}
-        totals = _replicate(
-            observer, keys.set_axis([apart(n, taken) for n in keys.columns], axis=1), rng
-        )
-        own = _summarise(totals[0]).assign(converged=observer.converged)
-        own_scores.append(pd.DataFrame(observer.labels(taken) | dict(own.items())))
-        for table, part in enumerate(totals):
-            cells = part.cells.assign(converged=observer.converged)
-            pooled.setdefault(table, []).append(part._replace(cells=cells))
-    totals = list(map(_pool, pooled.values()))
+    by = as_list(by)
+    return joined_check([own_check(each, by, seed) for each in people], join_rare=join_rare)
+
+
+def joined_check(parts: Sequence[OwnCheck], *, join_rare: bool = False) -> PredictiveCheck:
+    pooled = zip(*(part.totals for part in parts), strict=False)
+    own_scores = [part.scores for part in parts]
+    totals = list(map(_pool, pooled))
     if join_rare and totals[0].cells.columns[-3] == "exposure":
         totals[0] = _with_rare_joined(totals[0])
     scores, *more = map(_summarise, totals)
-    scores.attrs["label"] = observer.structure.task.score_label
+    scores.attrs["label"] = parts[0].label
     positions, distribution = more or (scores[:0], scores[:0])
     return PredictiveCheck(
         scores, positions, distribution, pd.concat(own_scores, ignore_index=True)
     )
 
 
-def _adder(cell: Integers) -> sparse.csr_array:
+def _adder(cell: Integers) -> scipy.sparse.csr_array:
     """Adds up the rows of a matrix by cell."""
-    return sparse.csr_array((np.ones(len(cell)), (cell, np.arange(len(cell)))))
+    return scipy.sparse.csr_array((np.ones(len(cell)), (cell, np.arange(len(cell)))))
 
 
 def _cells(frame: pd.DataFrame) -> tuple[pd.DataFrame, Integers]:
@@ -176,7 +194,7 @@ class _ReportSums:
         return [_Totals(positions, place[row, position]), _Totals(scores, counts[other, value])]
 
 
-def _pool(parts: list[_Totals]) -> _Totals:
+def _pool(parts: Sequence[_Totals]) -> _Totals:
     frame = pd.concat([part.cells for part in parts], ignore_index=True)
     if (axis := frame.columns[-3]) in ("exposure", "soa"):  # Each subject's levels are their own.
         level = exposure_levels(np.repeat(frame[axis].abs(), frame["trials"]))

@@ -63,13 +63,14 @@ class Observer(NamedTuple):
         }
 
 
-class _Matcher:
+class Matcher:
     def __init__(self, trials: xr.Dataset) -> None:
         self.trials, self.frame = trials, covariate_frame(trials)
         self.used = np.zeros(len(self.frame), bool)
         self.varies = {n for n in self.frame if self.frame[n].nunique() > 1}
         self.fixed_levels: set[str] = set()
         """Columns with one value, which a row must have all the same."""
+        self.matched_by: list[str] = []
         self.groups: dict[tuple[str, ...], dict[Any, Integers]] = {}
 
     def rows(self, key: Mapping[str, Any]) -> Integers:
@@ -77,6 +78,7 @@ class _Matcher:
         if not names:
             return np.arange(len(self.frame))
         if names not in self.groups:
+            self.matched_by += names
             text = pd.MultiIndex.from_arrays([labels(self.frame[name]) for name in names])
             codes, levels = text.factorize()
             members = pd.Series(codes).groupby(codes).indices
@@ -110,8 +112,7 @@ class _Matcher:
 
     def refuse_unused(self) -> None:
         for row in np.flatnonzero(~self.used):
-            names = dict.fromkeys(name for names in self.groups for name in names)
-            whose = describe_key({name: self.frame[name].iloc[row] for name in names})
+            whose = describe_key({name: self.frame[name].iloc[row] for name in self.matched_by})
             raise InputError(f"The design has trials of {whose}, but no parameters go with them.")
 
 
@@ -119,7 +120,7 @@ def observers(
     source: Source, trials: xr.Dataset | None, model: Model | None, draws: int, seed: int = 0
 ) -> Iterator[Observer]:
     """Without `trials`, each fit sees its own."""
-    matcher = None if trials is None else _Matcher(trials)
+    matcher = None if trials is None else Matcher(trials)
     if isinstance(source, str | bytes) or not isinstance(source, Iterable):
         raise InputError(f"Expected parameters, a table of them or fits, not {source!r}.")
     if isinstance(source, Mapping | pd.DataFrame) and not isinstance(source, xr.DataTree):
@@ -131,17 +132,17 @@ def observers(
     else:
         if model is not None:
             raise InputError("A fit knows its own model, so leave the model out.")
-        seeds, count = np.random.default_rng([seed, 2]), 0
+        count = 0
         for tree in [source] if isinstance(source, xr.DataTree) else source:
             count += 1
-            yield from _of_fit(FitView(tree), matcher, draws, seeds)
+            yield from of_fit(FitView(tree), matcher, draws, seed)
         if not count:
             raise InputError("There are no fits to work from.")
     if matcher:
         matcher.refuse_unused()
 
 
-def _of_table(table: pd.DataFrame, matcher: _Matcher, stated: Model) -> Iterator[Observer]:
+def _of_table(table: pd.DataFrame, matcher: Matcher, stated: Model) -> Iterator[Observer]:
     if table.empty:
         raise InputError("The table of parameters is empty.")
     names = [n for n in table.columns if given.describes_person(n) and n not in _NOT_LABELS]
@@ -185,9 +186,9 @@ def _of_table(table: pd.DataFrame, matcher: _Matcher, stated: Model) -> Iterator
         raise InputError("Nobody in the table of parameters was fitted.")
 
 
-def _of_fit(
-    view: FitView, matcher: _Matcher | None, draws: int, rng: np.random.Generator
-) -> Iterator[Observer]:
+def of_fit(view: FitView, matcher: Matcher | None, draws: int, seed: int) -> Iterator[Observer]:
+    """Its draws depend on the fit and the seed, and not on which other fits there are."""
+    rng = np.random.default_rng([seed, 2, int(view.tree.attrs["fingerprint"][:8], 16)])
     bound, point, is_own = view.bound, None, matcher is None
     if view.method == "ml":
         drawn, point = view.draws(draws, int(rng.integers(2**63))), view.point()
@@ -202,7 +203,7 @@ def _of_fit(
             "displays unlike its own are arbitrary.",
             stacklevel=2,
         )
-    matcher = matcher or _Matcher(view.trials)
+    matcher = matcher or Matcher(view.trials)
     matcher.insist_on(bound)
     converged = view.table()["converged"].to_numpy() if view.is_group else None
     subject = bound.subject_index(bound.units)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
-from scipy import special, stats
+from scipy import special
 
 from tva_bayes.analysis.prediction.given import is_parameter
 from tva_bayes.common.arrays import Floats
@@ -186,7 +187,7 @@ def _capacities(spread: Spread, max_k: int, quantile: Floats) -> Floats:
     mean, sd = _mean_and_sd("K", spread)
     if sd and max_k > 1:
         return np.asarray(
-            stats.truncnorm.ppf(quantile, (1 - mean) / sd, (max_k - mean) / sd, mean, sd)
+            scipy.stats.truncnorm.ppf(quantile, (1 - mean) / sd, (max_k - mean) / sd, mean, sd)
         )
     if mean < 1:
         raise InputError(f"K must be at least 1, not {mean:g}.")

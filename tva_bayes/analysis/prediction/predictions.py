@@ -1,6 +1,6 @@
 """Rates, p_E and scores for any displays, with intervals."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,9 @@ from tva_bayes.model.structure import Arranged
 from tva_bayes.race.rows import distinct_rows
 from tva_bayes.tasks.report import as_report
 from tva_bayes.tasks.report.scores import Displays
+
+type OwnPrediction = list[dict[str, Any]]
+"""One observer's columns of the three tables."""
 
 MOST_DRAWS = 10_000
 MOST_ROWS = 5_000_000
@@ -67,16 +70,26 @@ def predict(
     """
     check_seed(seed)
     check_count("draws", draws, 2, MOST_DRAWS)
-    trials, parts, rows = None if design is None else as_trials(design), [], 0
-    for observer in observers(source, trials, model, draws, seed):
-        if "reported" not in observer.trials:
-            parts.append(_predict_answers(observer))
-            continue
-        if trials is None:
-            pooled = "trial", exposure_levels(observer.trials["exposure"].values)
-            observer = observer._replace(trials=observer.trials.assign(exposure=pooled))
-        parts.append(_predict(observer))
-        if (rows := rows + len(parts[-1][-1]["position"])) > MOST_ROWS:
+    trials = None if design is None else as_trials(design)
+    people = observers(source, trials, model, draws, seed)
+    return joined_prediction(own_prediction(each, pool=trials is None) for each in people)
+
+
+def own_prediction(observer: Observer, *, pool: bool) -> OwnPrediction:
+    """With `pool`, jittered exposures count as one."""
+    if "reported" not in observer.trials:
+        return _predict_answers(observer)
+    if pool:
+        pooled = "trial", exposure_levels(observer.trials["exposure"].values)
+        observer = observer._replace(trials=observer.trials.assign(exposure=pooled))
+    return _predict(observer)
+
+
+def joined_prediction(people: Iterable[OwnPrediction]) -> Prediction:
+    parts, rows = [], 0
+    for part in people:
+        parts.append(part)
+        if (rows := rows + len(part[-1].get("position", ()))) > MOST_ROWS:
             raise InputError(f"A prediction has at most {MOST_ROWS:,} rows. Use fewer displays.")
     return Prediction(*(_joined(tables) for tables in zip(*parts, strict=True)))
 
@@ -85,7 +98,7 @@ def _joined(parts: Sequence[dict[str, Any]]) -> pd.DataFrame:
     return pd.concat(map(pd.DataFrame, parts), ignore_index=True)
 
 
-def _predict(observer: Observer) -> list[dict[str, Any]]:
+def _predict(observer: Observer) -> OwnPrediction:
     structure, trials = observer.structure, observer.trials
     first, _ = distinct_rows(structure.task.kinds(observer.arranged().shown))
     target, distractor = (trials[name].values[first] for name in ("target", "distractor"))
@@ -146,7 +159,7 @@ def _summarise(observer: Observer) -> Arrays:
     return _with_intervals(observer, evaluate)
 
 
-def _predict_answers(observer: Observer) -> list[dict[str, Any]]:
+def _predict_answers(observer: Observer) -> OwnPrediction:
     """For a task with a few answers, their chances in each of its cells."""
     structure, arranged = observer.structure, observer.arranged()
     cells = structure.task.cells(observer.trials)

@@ -5,7 +5,7 @@ there says how much each subject's trials tell about each coefficient. See `devi
 """
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from tva_bayes.backend.densities import Densities
 from tva_bayes.backend.machine_code import BoundFunction
@@ -31,7 +31,9 @@ def _maximise(density: BoundFunction, x: Floats, free: Integers) -> Floats:
             return 1e300, np.zeros(len(free))
         return -float(value), -gradient[free]
 
-    x[free] = minimize(loss, x[free], jac=True, method="L-BFGS-B", options={"maxiter": 80}).x
+    x[free] = scipy.optimize.minimize(
+        loss, x[free], jac=True, method="L-BFGS-B", options={"maxiter": 80}
+    ).x
     return x
 
 

@@ -12,21 +12,22 @@ _SEAL = b"\ntva_bayes sha256 "
 _SEAL_LENGTH = len(_SEAL) + 64
 _LEAST_SECONDS, _BYTES_PER_SECOND = 10, 5e6
 _TRIAL_READER = """
-import faulthandler, io, sys
-import h5py
+import faulthandler, sys
+import netCDF4
 
-def read(name, item):
-    dict(item.attrs)
-    if isinstance(item, h5py.Dataset):
-        item[()]
+def read(group):
+    vars(group)
+    for variable in group.variables.values():
+        vars(variable), variable[...]
+    for inner in group.groups.values():
+        read(inner)
 
 while request := sys.stdin.buffer.readline():
     size, seconds = map(int, request.split())
-    content = io.BytesIO(sys.stdin.buffer.read(size))
+    content = sys.stdin.buffer.read(size)
     faulthandler.dump_traceback_later(seconds, exit=True)
-    with h5py.File(content) as file:
-        read("/", file)
-        file.visititems(read)
+    with netCDF4.Dataset("fit", memory=content) as file:
+        read(file)
     faulthandler.cancel_dump_traceback_later()
     print("whole", flush=True)
 """

@@ -1,7 +1,6 @@
 """Fits on disk: one netCDF file each, with no pickle."""
 
 import contextlib
-import io
 import sys
 import threading
 import warnings
@@ -9,7 +8,6 @@ from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 
-import h5netcdf
 import xarray as xr
 
 from tva_bayes.common.errors import InputError
@@ -22,7 +20,7 @@ from tva_bayes.inference.view import FitView
 FORMAT_VERSION = 3
 
 _MAKE_AGAIN = "The command that made it will make it again."
-_WRITING = threading.Lock()
+_ONE_AT_A_TIME = threading.Lock()  # The netCDF library is not safe in threads.
 
 
 class DamagedFitError(InputError):
@@ -35,17 +33,17 @@ def as_netcdf(fit: xr.DataTree, keep: str | Iterable[str] | None = ()) -> bytes:
 
 def netcdf_bytes(tree: xr.DataTree) -> bytes:
     """A file's content. It is made in memory, since HDF5 does not survive a full disk."""
-    with _WRITING, contextlib.ExitStack() as stack:
+    with _ONE_AT_A_TIME, contextlib.ExitStack() as stack:
         # On a Dask worker, xarray would ask the scheduler for a lock that it does not have.
         if dask := sys.modules.get("dask"):
             stack.enter_context(dask.config.set(scheduler="synchronous"))
-        return sealed(bytes(tree.to_netcdf(engine="h5netcdf")))
+        return sealed(bytes(tree.to_netcdf(engine="netcdf4")))
 
 
 def _with_needed_columns(fit: xr.DataTree, keep: str | Iterable[str] | None) -> xr.DataTree:
     view = FitView(fit)
     used = [*view.stated_model.columns, *(name for name in view.key if name in view.trials)]
-    used += [name for name in view.model.kind.form.variables if name in left_out(view.trials, ())]
+    used += set(view.model.kind.form.variables) & set(left_out(view.trials, ()))
     return with_trials(fit, for_saving(view.trials, [*used, *as_list(keep)]))
 
 
@@ -72,25 +70,29 @@ def save_fit(
     write_bytes(as_netcdf(fit, keep), path)
 
 
-def _content(path: str | PathLike[str]) -> io.BytesIO:
+def _content(path: str | PathLike[str]) -> bytes:
     """Read from memory, a file needs no lock, which some network shares lack."""
     if not Path(path).is_file():
         raise InputError(f"{path}: there is no such file.")
     if not is_whole(content := Path(path).read_bytes()):
         raise DamagedFitError(f"{path} is not a saved fit, or is damaged. {_MAKE_AGAIN}")
-    return io.BytesIO(content)
+    return content
 
 
 def saved_fingerprint(path: Path) -> str:
     """What a saved fit was made from, without decoding its draws. Empty if it is no fit."""
-    with h5netcdf.File(_content(path)) as file:
-        return str(file.attrs.get("fingerprint", ""))
+    import netCDF4
+
+    content = _content(path)
+    with _ONE_AT_A_TIME, netCDF4.Dataset("fit", memory=content) as file:
+        return str(getattr(file, "fingerprint", ""))
 
 
 def read_netcdf(path: str | PathLike[str]) -> xr.DataTree:
     content = _content(path)
     try:
-        tree: xr.DataTree = xr.load_datatree(content, engine="h5netcdf")
+        with _ONE_AT_A_TIME:
+            tree: xr.DataTree = xr.load_datatree(content, engine="netcdf4")
     except (OSError, ValueError, KeyError, RuntimeError, TypeError, AttributeError) as error:
         raise DamagedFitError(
             f"{path} is not a saved fit, or is damaged ({error}). {_MAKE_AGAIN}"

@@ -9,15 +9,14 @@ from matplotlib.ticker import MaxNLocator
 
 from tva_bayes.analysis.comparison.tables import Comparison
 from tva_bayes.common.errors import InputError, unknown
+from tva_bayes.report.figures import LEGENDS, scale_along, scale_of_scores
 from tva_bayes.report.glossary import AXES, label
+from tva_bayes.report.sketch import Line, Mark, Panel, Points, Ranges, Sketch, as_figure
 from tva_bayes.report.style import (
     FAINT,
     INK,
-    Picture,
-    add_legend,
     colour,
     new_figure,
-    picture,
     plain,
     set_title,
 )
@@ -109,33 +108,31 @@ def plot_curves(comparison: Comparison, subject: str) -> Figure:
     names = subject_names(comparison)
     if str(subject) not in names:
         raise unknown("subject", subject, names)
-    return _curves_figure(curves_of(comparison)[names.index(str(subject))])
+    return as_figure(curves_sketch(curves_of(comparison)[names.index(str(subject))]))
 
 
-def curves_picture(curves: Curves) -> Picture:
-    return picture(_curves_figure(curves), dpi=110)
-
-
-def _curves_figure(curves: Curves) -> Figure:
+def curves_sketch(curves: Curves) -> Sketch:
     """With the shortest exposures enlarged beside it."""
-    observed = curves.observed
+    observed, sketch = curves.observed, Sketch()
     axis = next(n for n in reversed(observed.columns) if n in AXES and observed[n].notna().all())
-    figure, panels = new_figure(1 + (axis == "exposure" and len(observed) > 3), height=3.0)
-    reaches = observed[axis].iloc[[-1, min(2, len(observed) - 1)]] * [1.03, 1.15]
-    for axes, reach in zip(panels, reaches, strict=False):
+    levels, means, errors = observed[[axis, "score", "score_se"]].to_numpy(float).T
+    grid, scores = curves.fitted[[axis, "score"]].to_numpy(float).T
+    display, whose = observed["display"].iloc[0], curves.fitted["model"].to_numpy()
+    views = {f"Displays: {display}" if display else "Observed and predicted scores": len(levels)}
+    if axis == "exposure" and len(levels) > 3:
+        views["The shortest exposures"] = 3
+    for title, count in views.items():
+        along, marks = scale_along(axis, levels[:count]), list[Mark]()
         for i, model in enumerate(curves.models):
-            own = curves.fitted[curves.fitted["model"] == model]
-            own = own.iloc[: (own[axis] < reach).sum() + 1]
-            style = ("--", "-")[i % 2] if len(own) > 1 else "D"
-            axes.plot(own[axis], own["score"], style, color=colour(i), label=plain(model))
-        seen = observed[observed[axis] <= reach]
-        axes.errorbar(seen[axis], seen["score"], seen["score_se"], fmt="o", color=INK, ms=4)
-        axes.set(xlabel=AXES[axis], ylabel=curves.score_label)
-        if axis == "exposure":
-            axes.set_xlim(0, reach)
-    if display := observed["display"].iloc[0]:
-        set_title(panels[0], f"Displays: {display}")
-    add_legend(panels[0])
-    for axes in panels[1:]:
-        set_title(axes, "The shortest exposures")
-    return figure
+            x, y = grid[whose == model], scores[whose == model]
+            shown = slice((x < along.highest).sum() + 1)
+            if len(x) > 1:
+                marks.append(Line(x[shown], y[shown], colour(i), model, is_dashed=i % 2 == 0))
+            else:
+                marks.append(Points(x, y, colour(i), model, "D"))
+        x, y, error = levels[:count], means[:count], errors[:count]
+        marks += [Ranges(x, y - error, y + error, INK), Points(x, y, INK)]
+        legend = None if sketch.panels else LEGENDS[axis]
+        upwards = scale_of_scores(curves.score_label, marks, least=0.1)
+        sketch.panels.append(Panel(title, along, upwards, marks, legend))
+    return sketch

@@ -55,7 +55,7 @@ def write_comparison(
 ) -> None:
     """Write `report.html`, `evidence.csv` and the other tables of `tva-bayes compare`.
 
-    With the `trials`, the report also says what was read.
+    With the `trials`, the report also says what was read. `cores` is accepted, and not needed.
     """
     for name in () if overwrite else FILES:
         refuse_existing(Path(folder) / name)
@@ -64,12 +64,10 @@ def write_comparison(
         write_table(
             table().reset_index() if callable(table) else table, Path(folder, f"{name}.csv")
         )
-    comparison_report(comparison, trials, cores).write(Path(folder) / "report.html")
+    comparison_report(comparison, trials).write(Path(folder) / "report.html")
 
 
-def comparison_report(
-    comparison: Comparison, trials: xr.Dataset | None = None, cores: int | None = None
-) -> Page:
+def comparison_report(comparison: Comparison, trials: xr.Dataset | None = None) -> Page:
     subjects = count(comparison.subjects.iloc[:, 0].nunique(), "subject")
     page = Page(f"Model comparison for {subjects}", count(len(comparison.models), "model"))
     page.section("Conclusion")
@@ -99,7 +97,7 @@ def comparison_report(
         page.section("Shifts in K and t0" if has_threshold else "Shifts in K")
         _add_shifts(page, comparison)
     page.section("Each subject")
-    add_each_subject(page, comparison, cores)
+    add_each_subject(page, comparison)
     if trials is not None:
         page.section("The trials")
         add_trials(page, trials, [name for name in comparison.keys[1:] if name in trials])

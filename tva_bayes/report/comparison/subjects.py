@@ -3,11 +3,11 @@
 import pandas as pd
 
 from tva_bayes.analysis.comparison.tables import Comparison
-from tva_bayes.common.workers import run_tasks
+from tva_bayes.report import svg
 from tva_bayes.report.comparison.figures import (
     by_subject,
     curves_of,
-    curves_picture,
+    curves_sketch,
     plot_probabilities,
     subject_names,
 )
@@ -16,7 +16,6 @@ from tva_bayes.report.page import Page
 
 MOST_PICTURES = 500
 _MOST_UNFOLDED = 8
-_FEW_PICTURES = 40
 
 
 def p_value(p: float) -> str:
@@ -50,7 +49,7 @@ def add_probabilities(page: Page, comparison: Comparison) -> None:
         )
 
 
-def add_each_subject(page: Page, comparison: Comparison, cores: int | None) -> None:
+def add_each_subject(page: Page, comparison: Comparison) -> None:
     page.text(
         "Evidence is in natural logs ± its Monte Carlo error, and elpd is the leave-one-out score;",
         "higher is better. For BIC lower is better. A ? marks a value that cannot be trusted.",
@@ -63,8 +62,6 @@ def add_each_subject(page: Page, comparison: Comparison, cores: int | None) -> N
     curves = curves_of(comparison)
     if len(curves) > MOST_PICTURES:
         page.text(f"Curves are drawn for the first {MOST_PICTURES}; curves.csv has everyone's.")
-    cores = cores if len(curves) > _FEW_PICTURES else 1
-    pictures = dict(run_tasks(curves_picture, curves[:MOST_PICTURES], cores=cores))
     for i, (name, rows) in enumerate(zip(names, evidence, strict=True)):
         is_sound = rows["bridge_reliable"].all()
         best = rows.iloc[int(rows["probability"].fillna(0).argmax())]
@@ -78,8 +75,8 @@ def add_each_subject(page: Page, comparison: Comparison, cores: int | None) -> N
             if problems := _remarks(rows, "problems"):
                 page.warning("Problems", problems)
             page.table(_evidence_table(rows), flagged=~rows["bridge_reliable"])
-            if len(curves[i].fitted) and i in pictures:
-                page.figure(pictures[i])
+            if len(curves[i].fitted) and i < MOST_PICTURES:
+                page.figure(svg.picture(curves_sketch(curves[i])))
             if len(tests[i]):
                 page.table(ratio_table(tests[i]), flagged=~tests[i]["reliable"].astype(bool))
             remarks = _remarks(rows, "notes")

@@ -16,7 +16,7 @@ from tva_bayes.inference.diagnostics import LARGEST_R_HAT, SMALLEST_ESS
 from tva_bayes.inference.group.verdict import STRAY_DIVERGENCES
 from tva_bayes.inference.many_subjects import describe_key
 from tva_bayes.inference.view import FitView, group_view
-from tva_bayes.report import sides
+from tva_bayes.report import sides, svg
 from tva_bayes.report.checks import plot_position_check, plot_score_check
 from tva_bayes.report.clinic.parts import (
     add_changes,
@@ -27,7 +27,7 @@ from tva_bayes.report.clinic.parts import (
 )
 from tva_bayes.report.clinic.sentences import patient_sentences
 from tva_bayes.report.estimates import add_cautions, add_estimates, key_columns
-from tva_bayes.report.figures import subject_figure
+from tva_bayes.report.figures import subject_sketch
 from tva_bayes.report.formats import number
 from tva_bayes.report.group import figures as group_figures
 from tva_bayes.report.group.conclusion import conclusion
@@ -41,7 +41,6 @@ from tva_bayes.report.group.effects import (
 from tva_bayes.report.methods import add_for_paper, fitting_sentences, procedure
 from tva_bayes.report.page import Page
 from tva_bayes.report.sections import add_model, add_trials
-from tva_bayes.report.style import picture
 from tva_bayes.tasks.files import check_trials
 
 _MOST_FIGURES = 12
@@ -136,7 +135,7 @@ def _add_measures(page: Page, view: FitView, results: Results, whose: str) -> No
 def _add_for_paper(
     page: Page, view: FitView, results: Results, patients: pd.DataFrame | None, whose: str
 ) -> None:
-    methods = [*fitting_sentences([procedure(view.tree)]), *effect_methods(results)]
+    methods = [*fitting_sentences([procedure(view)]), *effect_methods(results)]
     tables = tables_for_paper(results)
     if results.changes is not None:
         methods += change_methods(results.changes)
@@ -193,7 +192,7 @@ def _add_fit(page: Page, view: FitView, estimates: pd.DataFrame) -> None:
         flag = "NOT CONVERGED" if subject in unsound else ""
         aside = f"R² {number(r_squared[subject], 2)}"
         with page.details(subject, aside=aside, flag=flag):
-            page.figure(picture(subject_figure(view, subject, draws), dpi=110))
+            page.figure(svg.picture(subject_sketch(view, subject, draws)))
 
 
 def _add_diagnostics(page: Page, view: FitView) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from tva_bayes.common.arrays import Floats
@@ -52,6 +53,16 @@ def has_one_exposure(exposure: Floats) -> bool:
         return False
     counts = np.unique(exposure_levels(exposure), return_counts=True)[1]
     return bool(counts.max() >= 0.95 * len(exposure))
+
+
+def single_exposures(trials: xr.Dataset) -> dict[str, float]:
+    """Each subject's, if every one of them had just one."""
+    subject, names = pd.factorize(trials["subject"].values, sort=True)
+    order = subject.argsort(kind="stable")
+    parts = np.split(trials["exposure"].values[order], np.bincount(subject).cumsum()[:-1])
+    if not all(map(has_one_exposure, parts)):
+        return {}
+    return {str(name): float(np.median(own)) for name, own in zip(names, parts, strict=True)}
 
 
 class RaceTask(Task[Any, Any], ABC):
@@ -133,12 +144,7 @@ class RaceTask(Task[Any, Any], ABC):
             return {}
         if len(set(trials["masked"].values)) != 1:
             return {}
-        exposures = {}
-        for subject, exposure in trials["exposure"].to_series().groupby(trials["subject"].values):
-            if not has_one_exposure(exposure.to_numpy()):
-                return {}
-            exposures[str(subject)] = float(exposure.median())
-        return exposures
+        return single_exposures(trials)
 
     @abstractmethod
     def for_responses(self) -> list[Parameter]:
