@@ -10,6 +10,7 @@ import pandas as pd
 from measuring import cpu_seconds
 
 import tva_bayes as tva
+from tva_bayes.inference.view import FitView
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--only", nargs="+")
@@ -25,8 +26,18 @@ CASES = {
     "twelve": (tva.paradigm("combitva", locations=12), {}),
     "traditional": (combitva, {"capacity": "traditional", "threshold": "constant"}),
     "unmasked": (tva.paradigm("whole_report", 324), {}),
+    "varying_C": (combitva, {"variation": "C"}),
+    "varying_w": (combitva, {"variation": "w", "regions": {"a": [1, 2, 3], "b": [4, 5, 6]}}),
     "paper": (combitva, {"lapses": False, "guessing": False}),
 }
+
+
+def gradient(fit):
+    """Over some of the posterior's draws."""
+    points = fit["sample_stats"]["unconstrained_draw"].values[0]
+    density = FitView(fit).densities.posterior()
+    return 1e6 * min(cpu_seconds(lambda: density(points))[1] for _ in range(3)) / len(points)
+
 
 rows = {}
 for name in args.only or CASES:
@@ -43,6 +54,9 @@ for name in args.only or CASES:
         rows[name, method] = {
             "first (s)": runs[0][1],
             "later (s)": np.mean([seconds for _, seconds in runs[1:]]),
+            "gradient (µs)": np.mean(
+                [gradient(fit) for fit, _ in runs if method == "nuts"] or np.nan
+            ),
             "converged": sum(fit.attrs["converged"] for fit, _ in runs),
         }
 print(pd.DataFrame(rows).T.round(2))

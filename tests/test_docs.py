@@ -1,8 +1,9 @@
 """The docs' examples run, their links resolve, and their reference tables match the code.
 
 A page's `python` and `sh` blocks run in order, in one folder. A comment on the line before a block
-changes that: `<!-- not run -->` skips it, and `<!-- file: NAME -->` saves it as a file. Commands in
-other blocks stand for the reader's own files, and are only parsed.
+changes that: `<!-- not run -->` skips it, `<!-- file: NAME -->` saves it as a file, and
+`<!-- output -->` holds lines that the block before must print. Commands in other blocks stand for
+the reader's own files, and are only parsed.
 """
 
 import ast
@@ -21,10 +22,12 @@ from tva_bayes.families.thresholds import THRESHOLDS
 from tva_bayes.model.bound import bound_model
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-QUICK_PAGES = ("README", "clinic", "models", "power", "prediction", "files")
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+QUICK_PAGES = ("README", "clinic", "models", "power", "prediction", "files", "planning")
 """The others compile models of their own, or take long."""
 BLOCK = re.compile(r"^(?:<!-- ([^\n]*) -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+NUMBER = re.compile(r"(?<![\w.])[−-]?\d+(?:\.\d+)?")
 
 
 def text_of(page):
@@ -63,13 +66,16 @@ def each(pages):
         for page in filter(steps_of, PAGES)
     ],
 )
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, capsys):
     shutil.copytree(ROOT / "models", tmp_path / "models")
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for block in steps_of(page):
         mark, language, code = block.groups()
-        if mark:
+        printed = capsys.readouterr().out
+        if mark == "output":
+            assert_was_printed(code, printed)
+        elif mark:
             assert mark.startswith("file: "), f"Unknown mark: {mark}"
             Path(mark.removeprefix("file: ")).write_text(code, encoding="utf-8")
         elif language == "python":
@@ -82,6 +88,21 @@ def test_examples_run(page, tmp_path, monkeypatch):
                 assert main(words[1:]) == 0, shlex.join(words)
     if page.stem == "tutorial":
         assert_the_tutorial_concludes_as_it_says()
+
+
+def assert_was_printed(shown, printed):
+    """The words must be the same. Other processors draw other samples, so numbers may differ by a
+    tenth of the largest in their line."""
+
+    def parts(line):
+        numbers = [float(text.replace("−", "-")) for text in NUMBER.findall(line)]
+        return " ".join(NUMBER.sub("#", line).split()), numbers
+
+    found = [parts(line) for line in printed.splitlines()]
+    for line in filter(None, shown.splitlines()):
+        words, numbers = parts(line)
+        leeway = max(map(abs, numbers), default=0) / 10
+        assert (words, pytest.approx(numbers, abs=leeway)) in found, f"{line}\nis not in\n{printed}"
 
 
 def assert_the_tutorial_concludes_as_it_says():
@@ -125,7 +146,7 @@ def anchors_of(page):
 
 def test_the_readme_lists_every_page():
     listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", text_of(PAGES[0]), re.MULTILINE)
-    assert sorted(listed) == sorted(page.name for page in PAGES[1:])
+    assert sorted(listed) == sorted(p.relative_to(ROOT / "docs").as_posix() for p in PAGES[1:])
 
 
 def test_the_api_page_lists_every_public_name():

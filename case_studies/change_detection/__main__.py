@@ -19,7 +19,7 @@ MODELS = {
 PRIORS = {
     "the defaults": {},
     "histogram: total 0.5": {"m": "dirichlet(0.5)"},
-    "histogram: total 8 (flat)": {"m": "dirichlet(8)"},
+    "histogram: total 8": {"m": "dirichlet(8)"},
     "histogram: total 32": {"m": "dirichlet(32)"},
     "lapse: flat": {"lapse": "beta(1, 1)"},
 }

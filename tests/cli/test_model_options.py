@@ -37,8 +37,15 @@ def test_every_field_of_a_model_has_an_option():
         method="ml",
         name="mine",
     )
+    others = [
+        "--variation C",
+        "--task change_detection --test whole --timed",
+        "--task order --tau --window --simultaneous",
+    ]
+    models = [model, *(model_from_options(parse(*own.split())) for own in others)]
     for field in dataclasses.fields(model):
-        assert getattr(model, field.name) != getattr(tva.Model(), field.name), field.name
+        usual = getattr(tva.Model(), field.name)
+        assert any(getattr(each, field.name) != usual for each in models), field.name
 
 
 def test_options_change_a_model_file_and_keep_the_rest(tmp_path):

@@ -52,6 +52,18 @@ def cores_for_quick_tasks(count: int, cores: int | None) -> int | None:
     return 1 if count < _FEW_QUICK_TASKS and cores is None else cores
 
 
+def map_quick_tasks[T, R](
+    function: Callable[[T], R], tasks: Sequence[T], cores: int | None
+) -> Iterator[R]:
+    """Each task's result, in the tasks' order. Only many tasks are worth starting workers for."""
+    cores, waiting, turn = cores_for_quick_tasks(len(tasks), cores), {}, 0
+    for position, result in run_tasks(function, tasks, cores=cores):
+        waiting[position] = result
+        while turn in waiting:
+            yield waiting.pop(turn)
+            turn += 1
+
+
 @contextlib.contextmanager
 def progress_bar(title: str, shown: bool) -> Iterator[Callable[[int, int], None]]:
     """Gives a function to call with how much is done, and of how much."""

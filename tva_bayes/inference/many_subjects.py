@@ -14,7 +14,7 @@ from tva_bayes.backend.nuts import Sampler
 from tva_bayes.common.checking import check_seed
 from tva_bayes.common.errors import InputError
 from tva_bayes.common.files import write_bytes
-from tva_bayes.common.workers import cores_for_quick_tasks, run_resumably, run_tasks
+from tva_bayes.common.workers import map_quick_tasks, run_resumably
 from tva_bayes.data import safe_file_name, split_trials
 from tva_bayes.data.keeping import kept_columns
 from tva_bayes.inference.one_subject import choose_method, fingerprint, fit, prepare
@@ -128,12 +128,7 @@ def map_fits[R](
         yield from (_apply(function, fit) for fit in fits)
         return
     sources: Sequence[Any] = fits.fitted if isinstance(fits, Fits) else fits
-    cores, waiting, turn = cores_for_quick_tasks(len(sources), cores), {}, 0
-    for position, result in run_tasks(functools.partial(_apply, function), sources, cores=cores):
-        waiting[position] = result
-        while turn in waiting:
-            yield waiting.pop(turn)
-            turn += 1
+    yield from map_quick_tasks(functools.partial(_apply, function), sources, cores)
 
 
 def _apply[R](function: Callable[[xr.DataTree], R], fit: xr.DataTree | Path | SubjectResult) -> R:

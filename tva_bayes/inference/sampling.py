@@ -13,7 +13,8 @@ from tva_bayes.inference.diagnostics import Verdict, diagnose_variables, judge
 from tva_bayes.model.bound import BoundModel
 
 SOUND_R_HAT = 1.05
-_COUNTS = {"n_steps": np.int32, "tree_depth": np.int8}
+# The factor makes xarray read them back as doubles.
+_SINGLE_ON_DISK = {"dtype": "float32", "scale_factor": np.float64(1)}
 _MOST_STORED = 8e7  # Numbers in one run's draws, which keeps a retry within a few GB.
 
 
@@ -71,14 +72,13 @@ def sample(
 
 
 def compact(bound: BoundModel, sampled: Sampled) -> Sampled:
-    """With seven digits where those are plenty, which makes a saved fit half as large.
+    """With the posterior rounded to seven digits, which take half the room in a saved fit.
 
     A histogram's shares can be too small for that, and rounding could take a value past its edge.
     """
     exact = {p.key for k, p in bound.parameters.items() if p.is_histogram or k in bound.task.edges}
-    posterior = sampled.posterior.astype(np.float32).assign(
-        {k: sampled.posterior[k] for k in exact}
-    )
-    types = dict.fromkeys(("unconstrained_draw", "energy", "step_size"), np.float32)
-    smaller = {k: sampled.statistics[k].astype(kind) for k, kind in (types | _COUNTS).items()}
-    return sampled._replace(posterior=posterior, statistics=sampled.statistics.assign(smaller))
+    posterior = sampled.posterior.copy()
+    for name in posterior.data_vars.keys() - exact:
+        posterior[name].values = posterior[name].values.astype(np.float32).astype(float)
+        posterior[name].encoding = _SINGLE_ON_DISK
+    return sampled._replace(posterior=posterior)

@@ -15,7 +15,6 @@ from tva_bayes.inference.view import FitView, sampled_view
 
 METHODS = ("bridge", "laplace_mcmc", "laplace", "paper")
 _STREAMS = ("bridge", "split", "laplace", "loo", "bootstrap")
-_ROUNDING = 0.003  # What saving draws with seven digits can do to the largest fit's log density.
 
 
 def subject_view(fit: xr.DataTree, *, sampled: bool = False) -> FitView:
@@ -42,7 +41,7 @@ def bridge_of(densities: Densities, statistics: xr.Dataset, rng: np.random.Gener
     density, draws = densities.posterior(), statistics["unconstrained_draw"].values.astype(float)
     # Another version may have other priors or coordinates, which nothing else would show.
     if draws.shape[-1] != density.size or not np.allclose(
-        density.values(draws[0, :10]), statistics["lp"].values[0, :10], rtol=0, atol=_ROUNDING
+        density.values(draws[0, :10]), statistics["lp"].values[0, :10], rtol=0, atol=1e-4
     ):
         raise InputError(
             "The draws of this fit do not belong to its model and trials. It was changed, or "

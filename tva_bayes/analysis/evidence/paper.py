@@ -36,7 +36,7 @@ class SplitEstimates(NamedTuple):
 def split_estimates(view: FitView, rng: np.random.Generator) -> SplitEstimates:
     """Both estimates, from one set of proposals. The fit's draws only shape the proposal."""
     density = view.densities.posterior()
-    draws = np.concatenate(view.statistics["unconstrained_draw"].values).astype(float)
+    draws = np.concatenate(view.statistics["unconstrained_draw"].values)
     outer = _outer_places(view)
     inner = np.delete(np.arange(draws.shape[1]), outer)
 

@@ -1,8 +1,8 @@
 """Predictive checks: what was observed, beside the same experiment run again by the model."""
 
+import itertools
 import math
-import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,13 +98,18 @@ class OwnCheck(NamedTuple):
     label: str
 
 
-def own_check(observer: Observer, by: By, seed: int) -> OwnCheck:
+def own_checks(people: Iterable[Observer], by: By, seed: int) -> Iterator[OwnCheck]:
+    for number, of_one_fit in itertools.groupby(people, lambda observer: observer.fit_number):
+        rng = np.random.default_rng([seed, 1, number])
+        yield from (_own_check(observer, by, rng) for observer in of_one_fit)
+
+
+def _own_check(observer: Observer, by: By, rng: np.random.Generator) -> OwnCheck:
     by, task = as_list(by), observer.structure.task
     keys = group_keys(observer.trials, by)
     if not any(name.lower() == "subject" for name in by):
         keys = keys.drop(columns="subject")
     taken = {*_TAKEN, *task.cells(observer.trials).columns}
-    rng = np.random.default_rng([seed, 1, zlib.crc32(repr(observer.key).encode())])
     totals = _replicate(
         observer, keys.set_axis([apart(n, taken) for n in keys.columns], axis=1), rng
     )
@@ -119,8 +124,7 @@ def own_check(observer: Observer, by: By, seed: int) -> OwnCheck:
 def _check(
     people: Iterable[Observer], by: By, seed: int, *, join_rare: bool = False
 ) -> PredictiveCheck:
-    by = as_list(by)
-    return joined_check([own_check(each, by, seed) for each in people], join_rare=join_rare)
+    return joined_check(list(own_checks(people, as_list(by), seed)), join_rare=join_rare)
 
 
 def joined_check(parts: Sequence[OwnCheck], *, join_rare: bool = False) -> PredictiveCheck:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
-from tva_bayes.analysis.prediction.checks import OwnCheck, PredictiveCheck, joined_check, own_check
+from tva_bayes.analysis.prediction.checks import OwnCheck, PredictiveCheck, joined_check, own_checks
 from tva_bayes.analysis.prediction.observers import Matcher, of_fit
 from tva_bayes.analysis.prediction.predictions import (
     MOST_DRAWS,
@@ -18,7 +18,8 @@ from tva_bayes.analysis.prediction.predictions import (
 )
 from tva_bayes.common.arrays import Flags
 from tva_bayes.common.checking import check_count, check_seed
-from tva_bayes.inference.many_subjects import map_fits
+from tva_bayes.common.workers import map_quick_tasks
+from tva_bayes.inference.saved.storage import load_fit
 from tva_bayes.inference.view import FitView
 
 
@@ -39,14 +40,16 @@ class _Job(NamedTuple):
     seed: int
     digest: Callable[[FitView], Any]
 
-    def run(self, fit: xr.DataTree) -> _Found:
-        view, matcher = FitView(fit), None if self.design is None else Matcher(self.design)
+    def run(self, numbered: tuple[int, Path]) -> _Found:
+        number, path = numbered
+        view = FitView(load_fit(path))
+        matcher = None if self.design is None else Matcher(self.design)
         with warnings.catch_warnings(record=True) as warned:
-            designed = list(of_fit(view, matcher, self.draws, self.seed))
-        own = of_fit(view, None, self.draws, self.seed) if matcher else designed
+            designed = list(of_fit(view, number, matcher, self.draws, self.seed))
+        own = of_fit(view, number, None, self.draws, self.seed) if matcher else designed
         return _Found(
             [own_prediction(observer, pool=matcher is None) for observer in designed],
-            [own_check(observer, self.by, self.seed) for observer in own],
+            list(own_checks(own, self.by, self.seed)),
             self.digest(view),
             matcher.used if matcher else None,
             matcher.matched_by if matcher else [],
@@ -70,7 +73,8 @@ def predict_and_check(
     matcher, checks, digests = None if design is None else Matcher(design), list[OwnCheck](), []
 
     def predictions() -> Iterator[OwnPrediction]:
-        for found in map_fits(_Job(design, by, draws, seed, digest).run, paths, cores):
+        job = _Job(design, by, draws, seed, digest)
+        for found in map_quick_tasks(job.run, list(enumerate(paths)), cores):
             checks.extend(found.checks)
             digests.append(found.digest)
             if matcher and found.used is not None:

@@ -43,6 +43,8 @@ class Observer(NamedTuple):
     point: Draws | None = None
     """The single best draw, where there is one."""
     converged: bool = True
+    fit_number: int = 0
+    """Each fit has its own stream of random numbers, so that workers can take any of them."""
 
     def labels(self, taken: Collection[str]) -> dict[str, Any]:
         """The key, for a table whose own columns are `taken`."""
@@ -134,8 +136,8 @@ def observers(
             raise InputError("A fit knows its own model, so leave the model out.")
         count = 0
         for tree in [source] if isinstance(source, xr.DataTree) else source:
+            yield from of_fit(FitView(tree), count, matcher, draws, seed)
             count += 1
-            yield from of_fit(FitView(tree), matcher, draws, seed)
         if not count:
             raise InputError("There are no fits to work from.")
     if matcher:
@@ -186,9 +188,10 @@ def _of_table(table: pd.DataFrame, matcher: Matcher, stated: Model) -> Iterator[
         raise InputError("Nobody in the table of parameters was fitted.")
 
 
-def of_fit(view: FitView, matcher: Matcher | None, draws: int, seed: int) -> Iterator[Observer]:
-    """Its draws depend on the fit and the seed, and not on which other fits there are."""
-    rng = np.random.default_rng([seed, 2, int(view.tree.attrs["fingerprint"][:8], 16)])
+def of_fit(
+    view: FitView, number: int, matcher: Matcher | None, draws: int, seed: int
+) -> Iterator[Observer]:
+    rng = np.random.default_rng([seed, 2, number])
     bound, point, is_own = view.bound, None, matcher is None
     if view.method == "ml":
         drawn, point = view.draws(draws, int(rng.integers(2**63))), view.point()
@@ -215,4 +218,4 @@ def of_fit(view: FitView, matcher: Matcher | None, draws: int, seed: int) -> Ite
                 bound.task.refuse_to_predict(trials)
             own = drawn.only_subject(subject[unit])
             is_sound = view.converged if converged is None else bool(converged[unit])
-            yield Observer(key, trials, bound, own, point, is_sound)
+            yield Observer(key, trials, bound, own, point, is_sound, number)

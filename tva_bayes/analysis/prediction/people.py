@@ -137,10 +137,10 @@ def refuse_unused(names: Iterable[str], people: pd.DataFrame, model: Model) -> N
         is_unused = name in _with_populations() and name not in people
         if is_unused and not (name == "t0" and "shift" in people):
             raise InputError(f"{name} is not used, because the model lacks or fixes it.")
-        if name == "K" and (
-            {"K", "m"} & set(model.fixed) or "capacity" not in model.kind.own_options
-        ):
-            raise InputError("K is not used, because the model lacks or fixes it.")
+        if name == "K" and {"K", "m"} & set(model.fixed):
+            raise InputError("K is not used, because the model fixes it.")
+        if name == "K" and "capacity" not in model.kind.own_options:
+            raise InputError(f"K has no part in {model.kind.form.title}.")
 
 
 def _check_settable(name: Column, model: Model) -> None:
