@@ -8,6 +8,7 @@ import tva_bayes as tva
 from tva_bayes.analysis.cross_validation import trials as leave_one_out
 from tva_bayes.analysis.cross_validation.weighting import edge_trials
 from tva_bayes.analysis.evidence import importance
+from tva_bayes.analysis.evidence.importance import smooth
 from tva_bayes.families.maths import NUMPY
 from tva_bayes.inference.view import FitView
 from tva_bayes.model.bound import bound_model
@@ -122,3 +123,10 @@ def test_stacked_draws_equal_single_ones(ornate_fit):
     first, kind = distinct_trials(bound)
     assert len(first) < len(kind)
     np.testing.assert_allclose(trial_log_likelihoods(bound.subset(first), drawn)[:, kind], found)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_trial_that_says_nothing_gets_equal_weights_without_a_warning():
+    found = smooth(np.zeros(1000))
+    np.testing.assert_allclose(np.exp(found.log_weights), 1 / 1000)
+    assert found.trusted

@@ -1,6 +1,7 @@
 """Importance weights, and how far they can be trusted."""
 
 import math
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,8 @@ def smooth(log_weights: Floats, relative_ess: float = 1.0) -> Smoothed:
     """ArviZ's PSIS of a vector of log weights. Pareto k is NaN if the largest are tied."""
     relative = log_weights - log_mean(log_weights)
     try:
-        with np.errstate(all="ignore"):
+        # ArviZ warns of equal weights, such as those of a trial too brief to report anything.
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             smoothed, k = array_stats().psislw(-relative, r_eff=relative_ess)
     except ValueError:  # ArviZ refuses a tail of equal weights.
         smoothed, k = relative - math.log(relative.size), math.nan
