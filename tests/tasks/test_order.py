@@ -191,14 +191,20 @@ def test_posteriors_recover_the_parameters(more, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_group_finds_prior_entry(tmp_path):
-    neutral = tva.draw_population(15, ORDER, seed=1).assign(condition="neutral")
-    cued = neutral.assign(condition="precued", w_probe=neutral["w_probe"] + 0.1)
-    trials = tva.simulate("order", pd.concat([neutral, cued]), seed=1)
-    model = ORDER.replace(formulas="C + w_probe ~ condition")
-    fit = tva.fit_group(trials, model, cores=1, progress=False)
-    found = tva.contrasts(fit).query("kind == 'difference'").set_index("parameter")
-    assert fit.attrs["converged"]
-    assert 0 < found["lower"]["w_probe"] < 0.1 < found["upper"]["w_probe"]
-    assert found["lower"]["C"] < 0 < found["upper"]["C"]
+def test_groups_find_prior_entry(tmp_path):
+    model, studies = ORDER.replace(formulas="C + w_probe ~ condition"), []
+    for seed in range(1, 21):
+        neutral = tva.draw_population(15, ORDER, seed=seed).assign(condition="neutral")
+        cued = neutral.assign(condition="precued", w_probe=neutral["w_probe"] + 0.1)
+        trials = tva.simulate("order", pd.concat([neutral, cued]), seed=seed)
+        fit = tva.fit_group(trials, model, cores=1, progress=False)
+        assert fit.attrs["converged"]
+        studies.append(tva.contrasts(fit).query("kind == 'difference'"))
+    found = pd.concat(studies).groupby("parameter")
+    for name, truth in ("w_probe", 0.1), ("C", 0):
+        own = found.get_group(name)
+        held = ((own["lower"] < truth) & (truth < own["upper"])).mean()
+        assert held >= 0.95 - 3 * np.sqrt(0.95 * 0.05 / len(own)), name
+        assert abs(own["estimate"].mean() - truth) < 3 * own["estimate"].sem(), name
+    assert (found.get_group("w_probe")["lower"] > 0).all()
     tva.write_report(fit, tmp_path / "report.html")

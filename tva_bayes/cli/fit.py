@@ -156,7 +156,8 @@ def _summarise(fits: Fits, cases: Cases, folder: Path) -> Status:
         warn(f"The report lists {len(unsound) - _MOST_LISTED} more.")
     say(f"Open {folder / 'report.html'}. The numbers are in {folder / 'estimates.csv'}.")
     if cases.patients is not None:
-        say(f"The placings are in patients.csv, and the pages to print in {folder / 'patients'}.")
+        say(f"The placings are in {folder / 'patients.csv'}.")
+        say(f"The pages to print are in {folder / 'patients'}.")
     if fits.is_worth_retrying:
         return Status.SYSTEM
     return Status.NOT_CONVERGED if unsound else Status.OK

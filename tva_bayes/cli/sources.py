@@ -145,5 +145,5 @@ def read_parameters(args: argparse.Namespace) -> pd.DataFrame:
     table = read_text_table(args.parameters, args.encoding, is_parameter_title)
     people = parameters_from_table(table)
     if others := [name for name in people.columns if describes_person(name) and name != "subject"]:
-        say(f"These columns are no parameters, and describe the people: {', '.join(others)}.")
+        say(f"These columns are not parameters, and are copied to the trials: {', '.join(others)}.")
     return people

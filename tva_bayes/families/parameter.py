@@ -68,6 +68,8 @@ class Parameter(Description):
     attainable: bool = False
     is_upper_remote: bool = False
     """Whether the upper bound is one that it seldom comes near."""
+    linear_beyond: float = 0.0
+    """If given, NUTS moves it on its own scale once it is this far above its lower bound."""
     labels: tuple[str, ...] = ()
     variable: str = ""
     """Its name in the posterior, where `name` is taken by a quantity that follows from it."""

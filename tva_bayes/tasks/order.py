@@ -9,6 +9,7 @@ rates vp = C·w and vr = C·(1 − w), the probe's finishing time less the refer
 F(−window − SOA − tau), and the reference with 1 − F(window − SOA − tau).
 """
 
+import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -55,6 +56,8 @@ _ROLES = Roles(
 )
 _MOST_FRAMES = 20
 _NEAR_CERTAIN = 0.975
+# Lapses and a low C both flatten the curve. On the logit scale that ridge bends, and NUTS is slow.
+_LAPSE = dataclasses.replace(LAPSE, linear_beyond=0.015)
 
 
 def _parse(rows: pd.DataFrame, reading: Reading, collector: Collector) -> Parsed:
@@ -150,7 +153,13 @@ class TemporalOrder(ChoiceTask):
         self, options: Options, trials: xr.Dataset, *, group: bool, is_given: bool = False
     ) -> None:
         super().__init__(options, trials, group=group)
-        known = SPEED, PROBE_WEIGHT, THRESHOLD_DIFFERENCE, WINDOW, TYPICAL_LAPSE if group else LAPSE
+        known = (
+            SPEED,
+            PROBE_WEIGHT,
+            THRESHOLD_DIFFERENCE,
+            WINDOW,
+            TYPICAL_LAPSE if group else _LAPSE,
+        )
         self.include(p for p in known if p.name in self.parameter_names(options))
 
     @staticmethod

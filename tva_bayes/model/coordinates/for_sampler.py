@@ -109,7 +109,9 @@ def _bounded(parameter: Parameter) -> Free:
     transform: Transform = Within.of(parameter.lower, parameter.upper)
     start = parameter.start
     has_one_bound = math.isinf(parameter.upper) or parameter.is_upper_remote
-    if parameter.prior.family == "normal" and math.isfinite(parameter.lower) and has_one_bound:
+    if parameter.linear_beyond:
+        transform = Softplus(parameter.lower, parameter.linear_beyond, parameter.upper)
+    elif parameter.prior.family == "normal" and math.isfinite(parameter.lower) and has_one_bound:
         transform = Softplus(parameter.lower, parameter.prior.arguments[1] / 5, parameter.upper)
     return Free(parameter.key, parameter, transform, start, (parameter.size,))
 
