@@ -119,7 +119,7 @@ def test_posteriors_recover_the_spread(variation):
     model = DRIFTING.replace(variation=variation, lapses=False, guessing=False, **simple)
     people = tva.draw_population(16, model, seed=1).assign(**{name: np.linspace(0.15, 0.7, 16)})
     trials = tva.simulate(tva.paradigm("combitva", 2000), people, model, seed=1)
-    fits = tva.fit_subjects(trials, model, cores=1)
+    fits = tva.fit_subjects(trials, model, cores=1, sampler=tva.Sampler(chains=2, draws=600))
     assert_recovered(fits.estimates, people, [name, "K", "C", "t0"])
     assert_gradient_is_exact(fits[0])
     maxima = tva.fit_subjects(trials, model, method="ml", cores=1).estimates
