@@ -25,12 +25,12 @@ from numpy.typing import NDArray
 
 from tva_bayes.race.compiling import kernel
 from tva_bayes.race.lanes import Lanes, LaneTable, as_table, splat, where
-from tva_bayes.race.special import log
-from tva_bayes.race.thresholds import Onset, decay, onset
+from tva_bayes.race.special import exp, log
+from tva_bayes.race.thresholds import Onset, decay, decay_exponent, onset
 
 # Beyond these the integral is quicker than the 2^(hits + distractors) terms.
 LARGEST_SET = 8
-LARGEST_SUM = 12
+LARGEST_SUM = 8
 
 _SUBSETS = 1 << LARGEST_SET
 _ORDERS = LARGEST_SET + 1
@@ -45,10 +45,11 @@ _SIGNED_BINOMIAL = np.array(
 )
 # Row n lists the subsets of n items by size. Those of size k start at _FIRST_OF_SIZE[n, k].
 _BY_SIZE = np.array(
-    [np.resize(np.argsort(_SIZE[: 1 << n], kind="stable"), _SUBSETS) for n in range(_ORDERS)]
+    [np.resize(np.argsort(_SIZE[: 1 << n], kind="stable"), _SUBSETS) for n in range(_ORDERS)],
+    np.uint16,  # With an unsigned index, Numba need not check whether it counts from the end.
 )
 _FIRST_OF_SIZE = np.array(
-    [[(_SIZE[: 1 << n] < k).sum() for k in range(_ORDERS + 1)] for n in range(_ORDERS)]
+    [[(_SIZE[: 1 << n] < k).sum() for k in range(_ORDERS + 1)] for n in range(_ORDERS)], np.uint16
 )
 
 
@@ -233,12 +234,17 @@ def _pull_back_luck(
 
 @kernel
 def _fill_terms(shape: Shape, start: Onset, missed_rate: Lanes, tables: _Tables) -> None:
-    """In a loop of their own, the slow functions of successive terms overlap in the processor."""
+    """In short loops of their own, successive terms overlap in the processor."""
+    terms, stop = tables.terms, _KEPT << (shape.hits + shape.distractors)
     for term in range(1 << (shape.hits + shape.distractors)):
         x, y = term & ((1 << shape.hits) - 1), term >> shape.hits
         rate = missed_rate + tables.distractor_rate[y] + tables.hit_rate[x]
-        tables.terms[_KEPT * term + 2] = where(rate > 0.0, 1.0 / rate, 0.0)
-        tables.terms[_KEPT * term], tables.terms[_KEPT * term + 1] = decay(start, rate)
+        terms[_KEPT * term], terms[_KEPT * term + 1] = decay_exponent(start, rate), rate
+        terms[_KEPT * term + 2] = where(rate > 0.0, 1.0 / rate, 0.0)
+    for at in range(0, stop, _KEPT):
+        terms[at] = exp(terms[at])
+    for at in range(0, stop, _KEPT):
+        terms[at], terms[at + 1] = decay(start, terms[at + 1], terms[at])
 
 
 @kernel

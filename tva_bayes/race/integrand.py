@@ -16,15 +16,14 @@ GROUPS = 24 // WIDTH
 MOST_PANELS = 160
 
 
-def _rule() -> NDArray[np.float64]:
+def gauss_rule(count: int) -> NDArray[np.float64]:
     """Nodes and weights on [0, 1], then weights for the two highest Legendre coefficients."""
-    count = GROUPS * WIDTH
     nodes, weights = np.polynomial.legendre.leggauss(count)
     highest = np.polynomial.legendre.legvander(nodes, count - 1)[:, -2:].T
     return np.stack([(nodes + 1) / 2, weights / 2, *(count * highest * weights)])
 
 
-RULE = _rule()
+RULE = gauss_rule(GROUPS * WIDTH)
 
 
 class Row(NamedTuple):
@@ -47,14 +46,24 @@ class Row(NamedTuple):
     hit_flux: LaneTable
 
 
-class Nodes(NamedTuple):
+class State(NamedTuple):
+    """Of the race. The hits and the missed targets give a factor of product·exp(log_rest)."""
+
     time: Lanes
-    z: Lanes
-    log_density: Lanes  # Both include the factor for the hits and the missed targets.
-    log_survival: Lanes
+    product: Lanes
+    log_rest: Lanes
     a: Lanes  # A and B without that factor.
     b: Lanes
     full: Lanes  # The chance that memory is exactly full.
+
+
+class Nodes(NamedTuple):
+    """Times on a panel, with τ's density and survival function there, times the panel's width."""
+
+    time: Lanes
+    z: Lanes
+    log_density: Lanes
+    log_survival: Lanes
 
 
 @kernel
@@ -118,12 +127,13 @@ def _count_finished(row: Row, first: int, items: int, counts: LaneTable, fluxes:
     for i in range(items):
         item, old, new = first + i, i * (items + 1), (i + 1) * (items + 1)
         pending, finished = row.pending[item], row.finished[item]
-        counts[new] = fluxes[new] = splat(0.0)
+        leaving, lower_count, lower_flux = pending * row.inputs[item], splat(0.0), splat(0.0)
         for j in range(i + 1):
             count, flux = counts[old + j], fluxes[old + j]
-            counts[new + j] += pending * count
-            fluxes[new + j] += pending * (flux + row.inputs[item] * count)
-            counts[new + j + 1], fluxes[new + j + 1] = finished * count, finished * flux
+            counts[new + j] = lower_count + pending * count
+            fluxes[new + j] = lower_flux + pending * flux + leaving * count
+            lower_count, lower_flux = finished * count, finished * flux
+        counts[new + i + 1], fluxes[new + i + 1] = lower_count, lower_flux
 
 
 @kernel
@@ -158,35 +168,38 @@ def _weigh_lucky_hits(row: Row) -> tuple[Lanes, Lanes, Lanes]:
 
 
 @kernel
-def evaluate(row: Row, start: float, width: float, position: Lanes) -> Nodes:
-    """The integrand on a panel. One of width 0 stands for a constant threshold's point mass."""
-    time = start + width * position
-    product, log_product = splat(1.0), -row.missed_rate * time
+def race_at(row: Row, time: Lanes) -> State:
+    """It also fills the row's tables."""
+    product, log_rest = splat(1.0), -row.missed_rate * time
     for item in range(row.shape.hits + row.shape.distractors):
         row.pending[item], change = exp_and_expm1(-row.inputs[item] * time)
         row.finished[item] = -change
-        if item < row.shape.hits and not row.guessing:
-            if lane(product, 0) * -lane(change, 0) < 1e-200:
-                product, log_product = splat(1.0), log_product + log(product)
-            product *= -change
-    log_product += log(product)
+    for item in range(0 if row.guessing else row.shape.hits):
+        if lane(product * row.finished[item], 0) < 1e-200:
+            product, log_rest = splat(1.0), log_rest + log(product)
+        product *= row.finished[item]
 
     _count_finished(row, row.shape.hits, row.shape.distractors, row.count, row.flux)
     a, full, flux = _weigh_lucky_hits(row) if row.guessing else weigh_distractors(row, 0)
+    return State(time, product, log_rest, a, row.missed_rate * full + flux, full)
 
+
+@kernel
+def nodes_of(row: Row, start: float, width: float, position: Lanes) -> Nodes:
+    """A panel of width 0 stands for a constant threshold's point mass."""
     z = splat(1.0 if row.family == EXPONENTIAL else 0.0)  # The mean of Z, for a point mass.
     log_density = log_survival = splat(-math.inf)
     if width == 0:
-        log_density = log_product
+        log_density = splat(0.0)
     elif row.spread == 0:
-        log_survival = log_product + math.log(width)
+        log_survival = splat(math.log(width))
     else:
         step = (((0.0 if row.anchor else row.lead) - start) - width * position) / row.spread
         z = row.anchor + step
         density, factor, exponent = density_and_survival(row.family, row.anchor, step)
-        log_density = log_product + density + math.log(width / row.spread)
-        log_survival = log_product + exponent + log(factor * width)
-    return Nodes(time, z, log_density, log_survival, a, row.missed_rate * full + flux, full)
+        log_density = density + math.log(width / row.spread)
+        log_survival = exponent + log(factor * width)
+    return Nodes(start + width * position, z, log_density, log_survival)
 
 
 @kernel

@@ -134,13 +134,25 @@ set_exponent_of_one = _bitwise("or_", 1023 << 52)
 set_exponent_of_2_to_52 = _bitwise("or_", (1023 + 52) << 52)
 
 
+def _from_memory(builder: Any, numbers: Sequence[float]) -> list[Any]:
+    """Constants from one table. As literals, each would take two more instructions to fetch."""
+    name = f"table_{hash(tuple(numbers))}"
+    if (table := builder.module.globals.get(name)) is None:
+        kind = ir.ArrayType(_DOUBLES, len(numbers))
+        table = ir.GlobalVariable(builder.module, kind, name)
+        table.initializer = kind([_DOUBLES([float(number)] * WIDTH) for number in numbers])
+        # The second word keeps LLVM from turning them back into literals.
+        table.linkage = "internal externally_initialized"
+    return [builder.load(table.gep([_INDEX(0), _INDEX(i)])) for i in range(len(numbers))]
+
+
 def polynomial(coefficients: Sequence[float]) -> Any:
     """The function x ↦ Σ coefficients[k]·x^k."""
     add, multiply = _arithmetic("fadd"), _arithmetic("fmul")
 
     def emit(builder: Any, x: Any) -> Any:
         # Estrin's scheme: a tree of products finishes sooner than a chain.
-        terms = [_DOUBLES([float(term)] * WIDTH) for term in coefficients]
+        terms = _from_memory(builder, coefficients)
         while len(terms) > 1:
             pairs = zip(terms[::2], terms[1::2], strict=False)
             joined = [add(builder, multiply(builder, high, x), low) for low, high in pairs]

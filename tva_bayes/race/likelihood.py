@@ -23,6 +23,7 @@ from tva_bayes.race.lanes import (
     where,
     with_lane,
 )
+from tva_bayes.race.one_panel import new_weights
 from tva_bayes.race.rows import PER_MS, Floats, Integers, Rows
 
 _SMALLEST = math.ulp(0.0)
@@ -62,6 +63,7 @@ def _fill_batches(
 ) -> None:
     fields, guessing = rows.source.shape[1], rows.sizes[3] > 0
     inputs, row_inputs, row_gradient = as_table(workspace, 0), np.empty(fields), np.empty(fields)
+    weights, tolerated = new_weights(), rows.sizes[4]
     for batch in range(len(rows.counts)):
         hits, distractors = rows.counts[batch, 0], rows.counts[batch, 1]
         shape = Shape(hits, distractors, rows.sizes[2], rows.sizes[1])
@@ -84,7 +86,7 @@ def _fill_batches(
                 gradient,
                 workspace,
                 fields,
-                rows.sizes[4],
+                tolerated,
             )
         as_table(logp, 0)[batch] = result
         if everywhere(result < math.inf):
@@ -95,7 +97,16 @@ def _fill_batches(
                     row_inputs[field] = lane(inputs[field], i)
                 time = lane(exposure, i)
                 logp[batch * WIDTH + i] = integral(
-                    shape, guessing, family, time, row_inputs, row_gradient, workspace, fields
+                    shape,
+                    guessing,
+                    family,
+                    time,
+                    row_inputs,
+                    row_gradient,
+                    workspace,
+                    fields,
+                    tolerated,
+                    weights,
                 )
                 for field in range(used):
                     jacobian[batch, field, i] = row_gradient[field]

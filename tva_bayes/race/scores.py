@@ -17,9 +17,10 @@ from tva_bayes.race.integrand import (
     MOST_PANELS,
     RULE,
     Row,
-    evaluate,
     first_panels,
     new_row,
+    nodes_of,
+    race_at,
     row_lanes,
 )
 from tva_bayes.race.lanes import WIDTH, Lanes, LaneTable, as_table, splat, total
@@ -98,8 +99,9 @@ def score_probabilities(
         for panel in range(first_panels(targets, total_rate, panels)):
             start, width = panels[panel, 0], panels[panel, 1]
             for group in range(GROUPS):
+                nodes = nodes_of(targets, start, width, rule[group])
                 for row in targets, distractors:
-                    nodes = evaluate(row, start, width, rule[group])
+                    race_at(row, nodes.time)
                 on_a = rule[GROUPS + group] * exp(nodes.log_density)
                 on_b = rule[GROUPS + group] * exp(nodes.log_survival)
                 _add_nodes(targets, distractors, m[i], on_a, on_b, scores[i])
@@ -124,7 +126,8 @@ def encoding_probabilities(
         found = np.zeros(shown)
         for panel in range(first_panels(row, total_rate, panels)):
             for group in range(GROUPS):
-                nodes = evaluate(row, panels[panel, 0], panels[panel, 1], rule[group])
+                nodes = nodes_of(row, panels[panel, 0], panels[panel, 1], rule[group])
+                race_at(row, nodes.time)
                 weight = rule[GROUPS + group] * exp(nodes.log_survival + _HEADROOM)
                 _add_arrivals(row, m[i], weight, as_table(workspace, room), found)
         for item in range(rates.shape[1] - 1, -1, -1):

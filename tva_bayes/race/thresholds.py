@@ -77,14 +77,21 @@ def onset(family: int, lead: Lanes, spread: Lanes, fastest: Lanes) -> Onset:
 
 
 @kernel
-def decay(start: Onset, rate: Lanes) -> tuple[Lanes, Lanes]:
+def decay_exponent(start: Onset, rate: Lanes) -> Lanes:
+    """The log of the `plain` factor that `decay` takes."""
+    if start.family == EXPONENTIAL:
+        return where(start.z > 0.0, -rate * start.lead, 0.0)
+    return rate * (0.5 * start.spread * start.spread * rate - start.lead)
+
+
+@kernel
+def decay(start: Onset, rate: Lanes, plain: Lanes) -> tuple[Lanes, Lanes]:
     """G = E[exp(−rate·τ); τ > 0] (Appendix I) and W = E[Z·exp(−rate·τ); τ > 0].
 
     All derivatives follow from these two.
     """
     reach = rate * start.spread
     if start.family == EXPONENTIAL:
-        plain = where(start.z > 0.0, exp(-rate * start.lead), 1.0)
         value = (plain - start.height) / (1.0 - reach)
         moment = (value - start.z * start.height) / (1.0 - reach)
         growth = (reach - 1.0) * start.z
@@ -93,11 +100,10 @@ def decay(start: Onset, rate: Lanes) -> tuple[Lanes, Lanes]:
             where(level, plain * start.z * _mean_growth(growth), value),
             where(level, plain * start.z * start.z * _tilted_growth(growth), moment),
         )
-    value = exp(0.5 * reach * reach - rate * start.lead)
     if start.early:
-        return value, reach * value
+        return plain, reach * plain
     tail = start.height * scaled_normal_tail(magnitude(reach - start.z))
-    value = where(reach > start.z, tail, value - tail)
+    value = where(reach > start.z, tail, plain - tail)
     return value, reach * value - _NORMAL_PEAK * start.height
 
 
