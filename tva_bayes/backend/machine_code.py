@@ -31,6 +31,7 @@ from tva_bayes.common.files import write_text
 from tva_bayes.families.maths import Arrays
 from tva_bayes.race.compiling import KERNEL_DIGEST, array, entry_point, kernel, source_digest
 from tva_bayes.race.likelihood import log_likelihood, pull_back
+from tva_bayes.race.linking import helpers_left_unfinished
 from tva_bayes.race.substitution import substitute, substitute_back
 
 _DOUBLES = numba.types.CPointer(numba.float64)
@@ -136,7 +137,8 @@ class NativeFunction:
             signature = DENSITY.args, DENSITY.return_type
             self._function: Any = _CFunction(module.function, signature, locals={}, options={})
             self._function.enable_caching()
-            self._function.compile()
+            with helpers_left_unfinished():
+                self._function.compile()
         self._inputs: list[tuple[str, str]] = module.INPUTS
 
     def bind(self, data: Arrays, size: int) -> BoundFunction:

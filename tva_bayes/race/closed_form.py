@@ -25,16 +25,16 @@ from numpy.typing import NDArray
 
 from tva_bayes.race.compiling import kernel
 from tva_bayes.race.lanes import Lanes, LaneTable, as_table, splat, where
-from tva_bayes.race.special import exp, log
+from tva_bayes.race.special import log
 from tva_bayes.race.thresholds import Onset, decay, decay_exponent, onset
 
-# Beyond these the integral is quicker than the 2^(hits + distractors) terms.
+# With more hits and distractors than this, the integral is quicker than their subsets.
 LARGEST_SET = 8
-LARGEST_SUM = 8
 
 _SUBSETS = 1 << LARGEST_SET
 _ORDERS = LARGEST_SET + 1
-_KEPT = 3
+_ROOM = _SUBSETS + 21  # Tables a power of two apart would get in each other's way in the cache.
+WORKSPACE_LANES = 7 * _ROOM + 5 * _ORDERS
 
 _SMALLEST_TRUSTED = 1e-280
 
@@ -72,12 +72,14 @@ class _Tables(NamedTuple):
     d_hit_rate: LaneTable
     distractor_rate: LaneTable  # By subset Y.
     d_distractor_rate: LaneTable
+    g: LaneTable  # By (Y, X): the two results of `decay`, and 1/ν.
+    moment: LaneTable
+    inverse: LaneTable
     alpha: LaneTable  # For the q at hand, by the number w of lucky hits.
     d_alpha: LaneTable
     beta: LaneTable
     d_beta: LaneTable
     bound: LaneTable  # What α and β would be if nothing in them cancelled.
-    terms: LaneTable  # By (Y, X): the two results of `decay`, then 1/ν.
 
 
 class _Coefficients(NamedTuple):
@@ -99,24 +101,21 @@ class _Totals(NamedTuple):
 
 
 @kernel
-def workspace_lanes(items: int) -> int:
-    return 4 * _SUBSETS + 5 * _ORDERS + _KEPT * (1 << min(items, LARGEST_SUM))
-
-
-@kernel
 def _carve(workspace: NDArray[np.float64], start: int) -> _Tables:
-    small = start + 4 * _SUBSETS
+    large, small = _ROOM, start + WORKSPACE_LANES - 5 * _ORDERS
     return _Tables(
         as_table(workspace, start),
-        as_table(workspace, start + _SUBSETS),
-        as_table(workspace, start + 2 * _SUBSETS),
-        as_table(workspace, start + 3 * _SUBSETS),
+        as_table(workspace, start + large),
+        as_table(workspace, start + 2 * large),
+        as_table(workspace, start + 3 * large),
+        as_table(workspace, start + 4 * large),
+        as_table(workspace, start + 5 * large),
+        as_table(workspace, start + 6 * large),
         as_table(workspace, small),
         as_table(workspace, small + _ORDERS),
         as_table(workspace, small + 2 * _ORDERS),
         as_table(workspace, small + 3 * _ORDERS),
         as_table(workspace, small + 4 * _ORDERS),
-        as_table(workspace, small + 5 * _ORDERS),
     )
 
 
@@ -234,17 +233,13 @@ def _pull_back_luck(
 
 @kernel
 def _fill_terms(shape: Shape, start: Onset, missed_rate: Lanes, tables: _Tables) -> None:
-    """In short loops of their own, successive terms overlap in the processor."""
-    terms, stop = tables.terms, _KEPT << (shape.hits + shape.distractors)
-    for term in range(1 << (shape.hits + shape.distractors)):
+    count = 1 << (shape.hits + shape.distractors)
+    for term in range(count):
         x, y = term & ((1 << shape.hits) - 1), term >> shape.hits
         rate = missed_rate + tables.distractor_rate[y] + tables.hit_rate[x]
-        terms[_KEPT * term], terms[_KEPT * term + 1] = decay_exponent(start, rate), rate
-        terms[_KEPT * term + 2] = where(rate > 0.0, 1.0 / rate, 0.0)
-    for at in range(0, stop, _KEPT):
-        terms[at] = exp(terms[at])
-    for at in range(0, stop, _KEPT):
-        terms[at], terms[at + 1] = decay(start, terms[at + 1], terms[at])
+        tables.g[term], tables.moment[term] = decay_exponent(start, rate), rate * start.spread
+        tables.inverse[term] = where(rate > 0.0, 1.0 / rate, 0.0)
+    decay(start, count, tables.g, tables.moment)
 
 
 @kernel
@@ -272,8 +267,8 @@ def _add_terms(
         sum_h = d_rate = inverses = splat(0.0)
         for j in range(first, last):
             x = _BY_SIZE[shape.hits, j]
-            term, sign, hit_rate = _KEPT * ((y << shape.hits) + x), _SIGN[x], tables.hit_rate[x]
-            g, moment, inverse = tables.terms[term], tables.terms[term + 1], tables.terms[term + 2]
+            term, sign, hit_rate = (y << shape.hits) + x, _SIGN[x], tables.hit_rate[x]
+            g, moment, inverse = tables.g[term], tables.moment[term], tables.inverse[term]
             g_slope = sign * (start.spread * moment - start.lead * g)
             h = where(inverse > 0.0, sign * (start.started - g) * inverse, -g_slope)
             on_h = (factor + gamma * hit_rate if has_gamma else factor) * inverse

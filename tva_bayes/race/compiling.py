@@ -13,6 +13,7 @@ from numba.extending import intrinsic
 
 from tva_bayes.common.cache import cache_entry
 from tva_bayes.race.lanes import WIDTH
+from tva_bayes.race.linking import helpers_left_unfinished
 
 # fastmath is set so that it is not inherited from PyTensor's wrapper.
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "nogil": True}
@@ -60,7 +61,7 @@ class EntryPoint:
     @functools.cached_property
     def _dispatcher(self) -> Any:
         jit = numba.njit([self.arguments], cache=True, no_cfunc_wrapper=True, **_OPTIONS)
-        with cache_entry(self._function.__qualname__):
+        with cache_entry(self._function.__qualname__), helpers_left_unfinished():
             return jit(self._function)
 
     def __call__(self, *arguments: Any) -> Any:

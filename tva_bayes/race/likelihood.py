@@ -75,7 +75,7 @@ def _fill_batches(
                     values = with_lane(values, i, parameters[rows.source[batch, field, i]])
             inputs[field] = values
         exposure, result = as_table(rows.exposure, 0)[batch], splat(math.nan)
-        if max(hits, distractors) <= sums.LARGEST_SET and hits + distractors <= sums.LARGEST_SUM:
+        if hits + distractors <= sums.LARGEST_SET:
             gradient = as_table(jacobian, batch * fields)
             result = closed_form(
                 shape,
@@ -136,9 +136,7 @@ def log_likelihood(
         raise ValueError("The parameter tables do not have the sizes that the rows refer to.")
     fields = source.shape[1]
     largest = Shape(0, 0, sizes[2], sizes[1])
-    workspace = _aligned(
-        fields + max(sums.workspace_lanes(largest.items), workspace_lanes(largest))
-    )
+    workspace = _aligned(fields + max(sums.WORKSPACE_LANES, workspace_lanes(largest)))
     row_logp, jacobian = np.empty(exposure.size), np.empty(source.shape)
     rows = Rows(counts, source, exposure, slot, sizes)
     joined = _join(rates, m, mu0, spread, luck)

@@ -14,6 +14,7 @@ from tva_bayes.common.errors import unknown
 from tva_bayes.race.compiling import kernel
 from tva_bayes.race.lanes import (
     Lanes,
+    LaneTable,
     at_least,
     at_most,
     everywhere,
@@ -78,33 +79,49 @@ def onset(family: int, lead: Lanes, spread: Lanes, fastest: Lanes) -> Onset:
 
 @kernel
 def decay_exponent(start: Onset, rate: Lanes) -> Lanes:
-    """The log of the `plain` factor that `decay` takes."""
+    """The log of the plain exponential factor in G."""
     if start.family == EXPONENTIAL:
         return where(start.z > 0.0, -rate * start.lead, 0.0)
     return rate * (0.5 * start.spread * start.spread * rate - start.lead)
 
 
 @kernel
-def decay(start: Onset, rate: Lanes, plain: Lanes) -> tuple[Lanes, Lanes]:
-    """G = E[exp(−rate·τ); τ > 0] (Appendix I) and W = E[Z·exp(−rate·τ); τ > 0].
+def _exponential_decay(start: Onset, reach: Lanes, plain: Lanes) -> tuple[Lanes, Lanes]:
+    value = (plain - start.height) / (1.0 - reach)
+    moment = (value - start.z * start.height) / (1.0 - reach)
+    growth = (reach - 1.0) * start.z
+    level = magnitude(growth) < 0.5  # Here those quotients approach 0/0.
+    return (
+        where(level, plain * start.z * _mean_growth(growth), value),
+        where(level, plain * start.z * start.z * _tilted_growth(growth), moment),
+    )
 
-    All derivatives follow from these two.
-    """
-    reach = rate * start.spread
-    if start.family == EXPONENTIAL:
-        value = (plain - start.height) / (1.0 - reach)
-        moment = (value - start.z * start.height) / (1.0 - reach)
-        growth = (reach - 1.0) * start.z
-        level = magnitude(growth) < 0.5  # Here those quotients approach 0/0.
-        return (
-            where(level, plain * start.z * _mean_growth(growth), value),
-            where(level, plain * start.z * start.z * _tilted_growth(growth), moment),
-        )
-    if start.early:
-        return plain, reach * plain
+
+@kernel
+def _gaussian_decay(start: Onset, reach: Lanes, plain: Lanes) -> tuple[Lanes, Lanes]:
     tail = start.height * scaled_normal_tail(magnitude(reach - start.z))
     value = where(reach > start.z, tail, plain - tail)
     return value, reach * value - _NORMAL_PEAK * start.height
+
+
+@kernel
+def decay(start: Onset, count: int, g: LaneTable, w: LaneTable) -> None:
+    """G = E[exp(−rate·τ); τ > 0] (Appendix I) and W = E[Z·exp(−rate·τ); τ > 0], in place.
+
+    `g` comes with each term's `decay_exponent`, and `w` with its rate times the spread. In short
+    loops of their own, successive terms overlap in the processor.
+    """
+    for i in range(count):
+        g[i] = exp(g[i])
+    if start.family == EXPONENTIAL:
+        for i in range(count):
+            g[i], w[i] = _exponential_decay(start, w[i], g[i])
+    elif start.early:
+        for i in range(count):
+            w[i] *= g[i]
+    else:
+        for i in range(count):
+            g[i], w[i] = _gaussian_decay(start, w[i], g[i])
 
 
 @kernel
