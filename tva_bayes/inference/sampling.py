@@ -72,13 +72,17 @@ def sample(
 
 
 def compact(bound: BoundModel, sampled: Sampled) -> Sampled:
-    """With the posterior rounded to seven digits, which take half the room in a saved fit.
+    """With the draws rounded to seven digits, which take half the room in a saved fit.
 
     A histogram's shares can be too small for that, and rounding could take a value past its edge.
     """
     exact = {p.key for k, p in bound.parameters.items() if p.is_histogram or k in bound.task.edges}
-    posterior = sampled.posterior.copy()
-    for name in posterior.data_vars.keys() - exact:
-        posterior[name].values = posterior[name].values.astype(np.float32).astype(float)
-        posterior[name].encoding = _SINGLE_ON_DISK
-    return sampled._replace(posterior=posterior)
+    posterior, statistics = sampled.posterior.copy(), sampled.statistics.copy()
+    rounded = [posterior[name] for name in posterior.data_vars.keys() - exact]
+    rounded += [statistics[name] for name in ("unconstrained_draw", "energy", "step_size")]
+    for variable in rounded:
+        variable.values = variable.values.astype(np.float32).astype(float)
+        variable.encoding = _SINGLE_ON_DISK
+    for name in "n_steps", "tree_depth":
+        statistics[name] = statistics[name].astype(np.int16)
+    return sampled._replace(posterior=posterior, statistics=statistics)

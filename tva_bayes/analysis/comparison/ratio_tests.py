@@ -94,5 +94,5 @@ def _bootstrap(views: Sequence[FitView], count: int, rng: np.random.Generator) -
             trials = view.trials.assign(
                 {k: view.trials[k].copy(data=v[0]) for k, v in responses.items()}
             )
-            row[i] = maximise(Densities(bind(view.bound, trials)), seed).loglik
+            row[i] = maximise(Densities(bind(view.bound, trials)), seed, polish=False).loglik
     return np.maximum(0, 2 * (logliks[:, 1:] - logliks[:, :1]))

@@ -15,7 +15,7 @@ from tva_bayes.model.coordinates.for_maximum import Coordinates
 from tva_bayes.model.draws import Draws
 from tva_bayes.model.equations import CellValues
 
-_ROUGH, _FINE = 1e-4, 1e-11
+_ROUGH, _FOR_THE_HEIGHT, _FINE = 1e-4, 1e-6, 1e-11
 _MOST_PIECES = 6
 _HOPS = 24
 
@@ -69,9 +69,22 @@ class _Search:
         best = self.coordinates.draws(self.off_the_bounds(self.best.x))
         return self.coordinates.typical().with_base(best.base)
 
+    def polished(self) -> Floats:
+        """The best point, with any coordinate that might as well be on its bound put there."""
+        self.climb(self.best.x, _FINE)
+        x, bound = self.best.x.copy(), self.coordinates.nearest_bound(self.best.x)
+        for i in np.flatnonzero(abs(x - bound) < 0.1):
+            on_bound = np.where(np.arange(len(x)) == i, bound, x)
+            if self.objective.values(on_bound) > self.best.loglik - 1e-7:
+                x = on_bound
+        return x
 
-def maximise(densities: Densities, seed: np.random.SeedSequence) -> Maximum:
-    """Search from every smooth piece of the likelihood, then refine the best result."""
+
+def maximise(densities: Densities, seed: np.random.SeedSequence, *, polish: bool = True) -> Maximum:
+    """Search from every smooth piece of the likelihood, then refine the best result.
+
+    Without `polish`, only its height is to be relied on, and not its place.
+    """
     search = _Search(densities)
     for start in search.starts(search.coordinates.typical()):
         search.climb(start)
@@ -84,13 +97,7 @@ def maximise(densities: Densities, seed: np.random.SeedSequence) -> Maximum:
         rng = np.random.default_rng(seed)
         for size in np.resize([0.1, 0.2, 0.4], _HOPS):
             search.climb(search.best.x + size * rng.standard_normal(len(search.best.x)))
-    search.climb(search.off_the_bounds(search.best.x), _FINE)
-    search.climb(search.best.x, _FINE)
-
-    x, bound = search.best.x.copy(), search.coordinates.nearest_bound(search.best.x)
-    for i in np.flatnonzero(abs(x - bound) < 0.1):
-        on_bound = np.where(np.arange(len(x)) == i, bound, x)
-        if search.objective.values(on_bound) > search.best.loglik - 1e-7:
-            x = on_bound
+    search.climb(search.off_the_bounds(search.best.x), _FINE if polish else _FOR_THE_HEIGHT)
+    x = search.polished() if polish else search.best.x
     loglik = float(search.objective.values(x) + search.coordinates.penalty(x))
     return Maximum(x, loglik, search.best.finished)
