@@ -21,7 +21,8 @@ from tva_bayes.race.thresholds import landmarks
 
 _MOST_NODES = 48
 _MOST_GROUPS = _MOST_NODES // WIDTH
-_ROUNDING = 1e-15
+# For the two highest Legendre coefficients. The integral's error is a thousandth of theirs or less.
+_TOLERANCE = 1e-8
 _SMALLEST_TRUSTED = 1e-150
 
 
@@ -101,8 +102,8 @@ def one_panel(
     `never` is the part of P in which the race does not start.
     """
     end = landmarks(row.family, row.lead, row.spread, row.shape.hits)[2] if row.spread else row.lead
-    # So many nodes follow exp(−total_rate·time) to eleven digits.
-    needed = 9 + 4 * math.sqrt(total_rate * end)
+    # So many nodes follow exp(−total_rate·time) closely enough.
+    needed = 6 + 5 * math.sqrt(total_rate * end)
     if not (row.lead > 0 and needed <= _MOST_NODES):
         return math.nan
     groups = math.ceil(needed / WIDTH)
@@ -112,7 +113,7 @@ def one_panel(
         made_for[0], made_for[1], made_for[2], made_for[3] = wanted
 
     rule, values = _rule(groups), as_table(weights.values, 0)
-    mass = even = odd = splat(0.0)
+    mass = size = even = odd = splat(0.0)
     for group in range(groups):
         state = race_at(row, end * rule[group])
         factor = state.product * exp(state.log_rest)
@@ -120,8 +121,10 @@ def one_panel(
         add_slopes(row, state, on_a, on_b, factor * values[3 * group + 2], slopes)
         mass += on_a * state.a + on_b * state.b
         both = factor * (state.a + end * state.b)
+        size += both
         even += both * rule[2 * _MOST_GROUPS + group]
         odd += both * rule[3 * _MOST_GROUPS + group]
-    found, error = never + total(mass), abs(total(even)) + abs(total(odd))
-    is_trusted = found * _ROUNDING * worst_cancellation > error + _SMALLEST_TRUSTED
-    return found if is_trusted else math.nan
+    found = never + total(mass)
+    is_smooth = abs(total(even)) + abs(total(odd)) < _TOLERANCE * found
+    is_large = found > total(size) / worst_cancellation + _SMALLEST_TRUSTED
+    return found if is_smooth and is_large else math.nan
