@@ -74,6 +74,12 @@ def test_the_paper(tmp_path):
         assert bias[estimator, "traditional"] > 0.3
         assert abs(bias[estimator, "both"]) < 0.2
 
+    sweep = table("sweep").set_index(["figure", "K_within"])
+    published = sweep.xs(0.3, level=1)["published"].round(2)
+    assert list(published[["K shift", "t0 shift", "K chi2", "t0 chi2"]]) == [0.48, 2.1, 12.62, 1.34]
+    assert sweep["mean"]["K chi2", 0.75] == pytest.approx(ours["chi2"]["generalized K"] / 4)
+    assert sweep["mean"]["K shift", 0.3] < sweep["mean"]["K shift", 0.75]
+
     spoiled = maxima.query("subject == 's3' and model == 'both' and true_sigma0 == 8").index
     maxima.loc[spoiled, ["converged", "K"]] = False, 1000.0
     found = summaries.summarise(maxima)

@@ -2,7 +2,6 @@
 
 import argparse
 import time
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,43 +11,12 @@ import tva_bayes as tva
 from case_studies import shared
 from case_studies.paper import summaries
 from case_studies.paper.figures import draw_figures
+from case_studies.paper.people import maxima, simulate, with_truth
+from case_studies.paper.sweep import sweep
 from case_studies.shared import MODELS, NAME_OF_LABEL
 
 SUBJECTS, QUICK_SUBJECTS = 347, 4
-POPULATION_SEED, TRIAL_SEED = 1, 2
-# (mean, sd) between people. K and t0 are the paper's. C, alpha and K's spread between trials are
-# those of the 246 libTVA fits of Wang et al. (2021).
-POPULATION: dict[str, Any] = {
-    "K": (2.97, 0.9),
-    "t0": (16.4, 15.0),
-    "C": (66.0, 28.0),
-    "alpha": (0.59, 0.56),
-    "K_within": 0.75,
-    "weight_spread": 0.3,
-}
 SIGMA0S = (4.0, summaries.MAIN_SIGMA0, 12.0)
-
-
-def simulate(subjects: int, sigma0: float) -> tuple[pd.DataFrame, xr.Dataset]:
-    """True parameters and trials. The people are the same at every sigma0."""
-    truth = tva.draw_population(subjects, seed=POPULATION_SEED, sigma0=sigma0, **POPULATION)
-    return truth, tva.simulate("combitva", truth, seed=TRIAL_SEED)
-
-
-def with_truth(estimates: pd.DataFrame, truth: pd.DataFrame, estimator: str) -> pd.DataFrame:
-    known = truth.set_index("subject").add_prefix("true_")
-    return estimates.join(known, on="subject").assign(estimator=estimator)
-
-
-def maximum_likelihood(subjects: int, cores: int | None) -> pd.DataFrame:
-    """A row for each true sigma0, model and subject."""
-    parts = []
-    for sigma0 in SIGMA0S:
-        truth, trials = simulate(subjects, sigma0)
-        for name, model in MODELS.items():
-            found = tva.fit_subjects(trials, model, method="ml", cores=cores).estimates
-            parts.append(with_truth(found.assign(model=name), truth, summaries.ML))
-    return pd.concat(parts, ignore_index=True)
 
 
 def posterior_means(trials: xr.Dataset, options: argparse.Namespace) -> pd.DataFrame:
@@ -93,13 +61,10 @@ def score_curves(trials: xr.Dataset) -> pd.DataFrame:
     return pd.DataFrame(curves)
 
 
-def main() -> None:
-    options = shared.parser_for("paper", __doc__).parse_args()
-    subjects = QUICK_SUBJECTS if options.quick else SUBJECTS
-    print(f"{subjects} simulated people. Only the rows marked 'published' are of real ones.")
-    truth, trials = simulate(subjects, summaries.MAIN_SIGMA0)
+def estimators(subjects: int, options: argparse.Namespace) -> None:
+    truth, trials = simulate(subjects)
     parts = [
-        maximum_likelihood(subjects, options.cores),
+        *(maxima(*simulate(subjects, sigma0=sigma0), options.cores) for sigma0 in SIGMA0S),
         with_truth(posterior_means(trials, options), truth, summaries.POSTERIOR),
         with_truth(hierarchical_means(trials, options), truth, summaries.HIERARCHICAL),
     ]
@@ -108,6 +73,19 @@ def main() -> None:
     subject = clearest_subject(summaries.by_model(estimates, summaries.MAIN_SIGMA0))
     curves = score_curves(trials.isel(trial=trials["subject"].values == subject))
     shared.write(options.out, draw_figures(estimates, subject, curves))
+
+
+PARTS = {"estimators": estimators, "sweep": sweep}
+
+
+def main() -> None:
+    parser = shared.parser_for("paper", __doc__)
+    parser.add_argument("--only", choices=list(PARTS), help="by default, both")
+    options = parser.parse_args()
+    subjects = QUICK_SUBJECTS if options.quick else SUBJECTS
+    print(f"{subjects} simulated people. Only what is marked 'published' is of real ones.")
+    for name in [options.only] if options.only else PARTS:
+        PARTS[name](subjects, options)
 
 
 if __name__ == "__main__":
