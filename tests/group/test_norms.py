@@ -220,5 +220,6 @@ def test_the_command_writes_a_page_for_each_patient(path, patient_trials, tmp_pa
     assert len(pages) == 2
     assert "2 separate fits for 1 participant," in pages["P1~1.html"]
     assert "young" not in pages["P1~1.html"]
+    assert sum("s age is 25." in page for page in pages.values()) == 1
     assert not any("1950-03" in page or "<young>" in page for page in pages.values())
     assert (tmp_path / "out/patients/figures/P1~1-profile.pdf").read_bytes().startswith(b"%PDF")

@@ -7,7 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from tva_bayes.analysis.clinic.cases import Cases
+from tva_bayes.analysis.clinic.norms import Norms
 from tva_bayes.common.files import safe_file_name
+from tva_bayes.data import covariate_frame
+from tva_bayes.data.names import match_column
+from tva_bayes.data.values import label as value_label
 from tva_bayes.inference.many_subjects import Fits, SubjectResult, describe_key
 from tva_bayes.report.clinic.parts import (
     MOST_PROFILES,
@@ -79,6 +83,15 @@ def write_patient_pages(fits: Fits, cases: Cases, folder: Path) -> None:
         _patient_page(name, results[name], own).write(folder / page_of(name))
 
 
+def _covariates(name: str, norms: Norms, results: list[SubjectResult]) -> Iterator[str]:
+    """The person's age and the like, so that a printed page can be checked against their file."""
+    frames = [covariate_frame(result.trials) for result in results if result.trials is not None]
+    frame = pd.concat(frames)
+    for covariate in norms.samples[""].ranges:
+        if (column := match_column(covariate, frame.columns)) and frame[column].nunique() == 1:
+            yield f"{name}'s {covariate} is {value_label(frame[column].dropna().iloc[0])}."
+
+
 def _patient_page(name: str, results: list[SubjectResult], cases: Cases) -> Page:
     """It names nobody else."""
     (norms, controls, *_), patient, changes = cases
@@ -91,6 +104,7 @@ def _patient_page(name: str, results: list[SubjectResult], cases: Cases) -> Page
             page.warning(f"There is no fit for {describe_key(result.key)}.", [result.error])
         elif result.trials is not None and (doubts := check_trials(result.trials).problems):
             page.caution("Some things in the trials deserve a look", doubts)
+    page.text(*_covariates(name, norms, results))
     if cases.asked.shrink:
         page.text(_SHRUNK)
     add_patients(page, patient)
