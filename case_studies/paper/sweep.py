@@ -52,6 +52,7 @@ def by_person(subjects: int, spread: float, options: argparse.Namespace) -> dict
     first = truth["subject"].head(QUICK_COMPARED if options.quick else COMPARED)
     comparison = tva.compare(
         trials.isel(trial=np.isin(trials["subject"].values, first)),
+        sampler=tva.Sampler(draws=500),  # Enough to tell which model is best.
         replicates=0,
         cores=options.cores,
         folder=options.out / "sweep" / f"{spread:g}",

@@ -162,3 +162,27 @@ print(WIDTH, *found)
     )
     assert (four[0], eight[0]) == (4, 8)
     np.testing.assert_allclose(four[1:], eight[1:], rtol=1e-9)
+
+
+PRODUCT = """
+import numpy as np
+from tva_bayes.backend.machine_code import NativeFunction
+
+def build():
+    import pytensor
+    import pytensor.tensor as pt
+    from tva_bayes.backend.gradients import Graph, to_numba
+
+    x = pt.vector("x", shape=(3,))
+    value = ((x @ np.arange(12.0).reshape(3, 4)) ** 2).sum()
+    return to_numba(Graph(x, value, pytensor.grad(value, x)))
+
+print(NativeFunction("a matrix product", build).bind({}, 3).values(np.ones(3)))
+"""
+
+
+def test_code_that_calls_back_into_python_also_runs_from_the_cache():
+    """PyTensor finds BLAS that way, and a user's capacity family may well multiply matrices."""
+    for _ in range(2):
+        found = subprocess.check_output([sys.executable, "-c", PRODUCT])
+        assert float(found) == 12**2 + 15**2 + 18**2 + 21**2

@@ -137,8 +137,7 @@ def run(args: argparse.Namespace) -> int:
     from tva_bayes.report.comparison.page import FILES, write_comparison
 
     replicates = REPLICATES if args.replicates is None else args.replicates
-    sampler = sampler_from_options(args, comparing.SAMPLER)
-    settings = comparing.checked_settings(sampler, replicates, args.seed)
+    settings = comparing.checked_settings(sampler_from_options(args), replicates, args.seed)
     fits = _saved_fits(args)
     models = _models(args, fits)
     if group_compare.is_wanted(args, fits):

@@ -175,12 +175,11 @@ def _traditional(values: Arrays, max_k: int, maths: Maths) -> Array:
 
 def _urn(good: Array, bad: Array, step: int, draws: int, maths: Maths) -> Array:
     """The number of good balls drawn, when each draw adds `step` of its colour to the urn."""
-    k, taken = np.arange(draws + 1), np.arange(draws)[:, None]
+    k, taken = np.arange(draws + 1), np.arange(draws)
     ways = np.log([float(math.comb(draws, count)) for count in k])
     good, bad = (maths.log(balls + step * np.arange(float(draws))) for balls in (good, bad))
-    return maths.softmax(
-        ways + good @ (taken < k).astype(float) + bad @ (taken < draws - k).astype(float)
-    )
+    is_good, is_bad = ((taken < count[:, None]).astype(float) for count in (k, draws - k))
+    return maths.softmax(ways + maths.matvec(is_good, good) + maths.matvec(is_bad, bad))
 
 
 def _balls(name: str, median: float, fewest: float = 0) -> Parameter:

@@ -29,7 +29,7 @@ from tva_bayes.inference.maximum.capacity_summary import shifted_binomial
 from tva_bayes.inference.maximum.curvature import curvature
 from tva_bayes.inference.maximum.search import maximise
 from tva_bayes.inference.mistakes import check_design
-from tva_bayes.inference.sampling import Sampled, compact, sample
+from tva_bayes.inference.sampling import Sampled, sample
 from tva_bayes.inference.saved.storage import FORMAT_VERSION
 from tva_bayes.inference.view import estimates_dataset
 from tva_bayes.model.bound import BoundModel, bound_model
@@ -139,9 +139,7 @@ def fit(
         outcome = _maximum_outcome(densities, identification, seeds)
     else:
         sampled = sample(densities, sampler or Sampler(), seeds, cores=available_cores(cores))
-        outcome = sampled_outcome(
-            densities.bound, compact(densities.bound, sampled), identification
-        )
+        outcome = sampled_outcome(densities.bound, sampled, identification)
     key = key or {"subject": str(trials["subject"].values[0])}
     return assemble(densities.bound, outcome, identification, method, sampler, seed, key)
 

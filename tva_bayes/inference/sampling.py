@@ -1,7 +1,7 @@
 """Sampling one subject until the checks pass, or the retries run out."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -62,27 +62,31 @@ def sample(
             statistics = xr.concat([kept.pop(), statistics], "draw")
             statistics["draw"] = np.arange(sampler.draws)
         posterior = densities.variables(statistics["unconstrained_draw"].values)
+        posterior = _compact_posterior(densities.bound, posterior)
         verdict = judge(diagnose_variables(posterior), int(statistics["diverging"].sum()))
         if attempt == len(states) or not verdict.problems:
-            return Sampled(posterior, statistics, verdict, sampler, attempt)
+            return Sampled(posterior, _compact_statistics(statistics), verdict, sampler, attempt)
         if _is_only_short(sampler, verdict, len(start)):
             kept.append(statistics)
         else:
             sampler = _more_careful(sampler, verdict, len(start))
 
 
-def compact(bound: BoundModel, sampled: Sampled) -> Sampled:
-    """With the draws rounded to seven digits, which take half the room in a saved fit.
+def _rounded(variables: xr.Dataset, names: Iterable[Hashable]) -> xr.Dataset:
+    """With some of them rounded to seven digits, which take half the room in a saved fit."""
+    variables = variables.copy()
+    for name in names:
+        variables[name].values = variables[name].values.astype(np.float32).astype(float)
+        variables[name].encoding = _SINGLE_ON_DISK
+    return variables
 
-    A histogram's shares can be too small for that, and rounding could take a value past its edge.
-    """
+
+def _compact_posterior(bound: BoundModel, posterior: xr.Dataset) -> xr.Dataset:
+    """A histogram's shares can be too small to round, and rounding could pass an edge."""
     exact = {p.key for k, p in bound.parameters.items() if p.is_histogram or k in bound.task.edges}
-    posterior, statistics = sampled.posterior.copy(), sampled.statistics.copy()
-    rounded = [posterior[name] for name in posterior.data_vars.keys() - exact]
-    rounded += [statistics[name] for name in ("unconstrained_draw", "energy", "step_size")]
-    for variable in rounded:
-        variable.values = variable.values.astype(np.float32).astype(float)
-        variable.encoding = _SINGLE_ON_DISK
-    for name in "n_steps", "tree_depth":
-        statistics[name] = statistics[name].astype(np.int16)
-    return sampled._replace(posterior=posterior, statistics=statistics)
+    return _rounded(posterior, posterior.data_vars.keys() - exact)
+
+
+def _compact_statistics(statistics: xr.Dataset) -> xr.Dataset:
+    counts = {name: statistics[name].astype(np.int16) for name in ("n_steps", "tree_depth")}
+    return _rounded(statistics.assign(counts), ["energy", "step_size"])

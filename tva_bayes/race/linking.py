@@ -17,12 +17,21 @@ from numba.core.targetconfig import ConfigStack
 class _Helper(JITCodeLibrary):  # type: ignore[misc]
     """Code that can be linked into other code, and cannot be run by itself."""
 
+    def finalize(self) -> None:
+        # One that calls back into Python finds its way there through its own machine code.
+        functions = self._final_module.functions
+        self._calls_python = any(function.name == "numba_gil_ensure" for function in functions)
+        super().finalize()
+
     def _optimize_final_module(self) -> None:
         pass
 
     def _finalize_final_module(self) -> None:
-        self._finalize_dynamic_globals()
-        self._finalized = True
+        if self._calls_python:
+            super()._finalize_final_module()
+        else:
+            self._finalize_dynamic_globals()
+            self._finalized = True
 
     def serialize_using_object_code(self) -> Any:
         """For a library's helper that Numba keeps on disk."""

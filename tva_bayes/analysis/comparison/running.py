@@ -29,8 +29,6 @@ from tva_bayes.model.bound import bound_model
 from tva_bayes.model.specification import Model
 
 MOST_REPLICATES = 9999
-SAMPLER = Sampler(draws=500)
-"""Half of a fit's draws are plenty for an evidence, as no interval is made from them."""
 
 
 class _Task(NamedTuple):
@@ -44,7 +42,7 @@ def checked_settings(sampler: Sampler | None, replicates: int, seed: int) -> Set
     check_seed(seed)
     if not isinstance(replicates, int) or not 0 <= replicates <= MOST_REPLICATES:
         raise InputError(f"replicates must be a whole number from 0 to {MOST_REPLICATES}.")
-    return Settings(sampler or SAMPLER, replicates, seed)
+    return Settings(sampler or Sampler(), replicates, seed)
 
 
 def subject_fingerprint(subject: Subject, settings: Settings) -> str:

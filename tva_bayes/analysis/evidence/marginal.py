@@ -7,8 +7,6 @@ from tva_bayes.analysis.evidence.bridge import bridge_estimate
 from tva_bayes.analysis.evidence.laplace import laplace
 from tva_bayes.analysis.evidence.paper import SplitEstimates, split_estimates
 from tva_bayes.backend.densities import Densities
-from tva_bayes.backend.machine_code import BoundFunction
-from tva_bayes.common.arrays import Floats
 from tva_bayes.common.errors import InputError, unknown
 from tva_bayes.common.evidence import Evidence
 from tva_bayes.inference.one_subject import fit as fit_subject
@@ -38,19 +36,13 @@ def fit_problems(view: FitView) -> list[str]:
     return [] if view.converged else ["the fit did not converge"]
 
 
-def _are_draws_of(density: BoundFunction, draws: Floats, recorded: Floats) -> bool:
-    if draws.shape[-1] != density.size:
-        return False
-    values, slopes = density(draws)
-    rounding = np.finfo(np.float32).eps * abs(slopes * draws).sum(axis=-1)  # As they are saved.
-    return bool((abs(values - recorded) <= 1e-4 + rounding).all())
-
-
 def bridge_of(densities: Densities, statistics: xr.Dataset, rng: np.random.Generator) -> Evidence:
     """Bridge sampling from a run of the sampler."""
     density, draws = densities.posterior(), statistics["unconstrained_draw"].values.astype(float)
     # Another version may have other priors or coordinates, which nothing else would show.
-    if not _are_draws_of(density, draws[0, :10], statistics["lp"].values[0, :10]):
+    if draws.shape[-1] != density.size or not np.allclose(
+        density.values(draws[0, :10]), statistics["lp"].values[0, :10], rtol=0, atol=1e-4
+    ):
         raise InputError(
             "The draws of this fit do not belong to its model and trials. It was changed, or "
             "saved by another version of tva_bayes: fit it again."
