@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import operator
 import os
 import shutil
 import subprocess
@@ -19,6 +20,7 @@ from tva_bayes.backend.gradients import density_graph
 from tva_bayes.backend.settings import pytensor_settings
 from tva_bayes.common.cache import cache_entry, cache_folder
 from tva_bayes.common.locks import locked
+from tva_bayes.common.workers import run_tasks
 from tva_bayes.model.bound import bound_model
 
 KERNEL = """
@@ -67,6 +69,16 @@ def test_a_folder_that_others_can_change_is_not_used(base, opened):
     {"own": own, "parent": base}[opened].chmod(0o777)
     with pytest.warns(UserWarning, match="other users can change"):
         assert base not in cache_folder().parents
+
+
+def test_workers_share_a_temporary_cache(base):
+    base.mkdir()
+    base.chmod(0o777)
+    with pytest.warns(UserWarning, match="other users"):
+        own = cache_folder()
+    assert [found for _, found in run_tasks(operator.call, [cache_folder] * 2, cores=2)] == [
+        own
+    ] * 2
 
 
 def test_kernels_use_the_cache_and_survive_its_damage(base, tmp_path):

@@ -29,9 +29,12 @@ def cache_folder() -> Path:
     return _private_folder(Path(os.environ.get("TVA_BAYES_CACHE") or user_cache_path("tva_bayes")))
 
 
+def _own_name() -> str:
+    return "compiled" if sys.platform == "win32" else f"compiled-{os.getuid()}"
+
+
 def _private_folder(base: Path) -> Path:
-    user = "" if sys.platform == "win32" else f"-{os.getuid()}"
-    folder = base.expanduser().resolve() / f"compiled{user}"
+    folder = base.expanduser().resolve() / _own_name()
     try:
         for part in reversed([folder, *folder.parents]):
             if not part.exists():
@@ -83,7 +86,8 @@ def _temporary_folder(reason: str) -> Path:
     )
     folder = tempfile.mkdtemp(prefix="tva_bayes")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
+    (own := Path(folder) / _own_name()).mkdir(mode=0o700)
+    return own
 
 
 def _checksum(folder: Path) -> bytes:

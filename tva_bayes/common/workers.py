@@ -23,6 +23,7 @@ from typing import Any
 
 import loky
 
+from tva_bayes.common.cache import cache_folder
 from tva_bayes.common.errors import InputError, WorkerError
 from tva_bayes.common.process import PREPARATIONS, collect_garbage_rarely
 
@@ -79,8 +80,10 @@ def progress_bar(title: str, shown: bool) -> Iterator[Callable[[int, int], None]
 @contextlib.contextmanager
 def _local(workers: int) -> Iterator[tuple[Executor, int]]:
     lifeline, held_end = multiprocessing.Pipe(duplex=False)
+    # Even if the cache is a temporary one, a model is compiled only once.
+    environment = _WORKER_ENVIRONMENT | {"TVA_BAYES_CACHE": str(cache_folder().parent)}
     executor = loky.ProcessPoolExecutor(
-        workers, env=_WORKER_ENVIRONMENT, initializer=_start_worker, initargs=(lifeline,)
+        workers, env=environment, initializer=_start_worker, initargs=(lifeline,)
     )
     with lifeline, held_end:
         try:
