@@ -21,6 +21,7 @@ from measuring import empty_caches
 import tva_bayes as tva
 
 NAN = float("nan")
+NOT_ALL_CONVERGED = 3
 QUIET = {"progress": False}
 IN_THE_FIRST_RELEASE = (
     *("help", "simulate", "read", "check", "ml", "predict"),
@@ -57,6 +58,8 @@ def run_command(words, folder, *, cold=args.cold):
         if code := os.waitstatus_to_exitcode(status):
             output.seek(0)
             print(f"{words}: status {code}\n{output.read().decode()[-400:]}", file=sys.stderr)
+        if code not in (0, NOT_ALL_CONVERGED):
+            return NAN, NAN
         return seconds, usage.ru_maxrss / 2**20
 
 
@@ -180,12 +183,13 @@ def run_all(count, root):
             print(json.dumps([seconds, memory, called]))
             continue
         old_seconds, old_called = baseline_of(name, count, root)
-        row = seconds, memory, called, old_seconds / seconds, old_called / called
+        # The baseline's call starts in a fresh process, so commands are the fairer comparison.
+        row = seconds, memory, called, old_seconds / seconds if job[0] else old_called / called
         print(f"{count:8} {name:16}", *(f"{value:13.2f}" for value in row), flush=True)
 
 
 if not args.as_baseline:
-    titles = "command (s)", "memory (GB)", "call (s)", "command ratio", "call ratio"
+    titles = "command (s)", "memory (GB)", "call (s)", "ratio"
     print(f"{'subjects':>8} {'job':16}", *(f"{title:>13}" for title in titles))
 for count in args.subjects:
     with tempfile.TemporaryDirectory() as scratch:

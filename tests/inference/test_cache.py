@@ -92,6 +92,24 @@ def test_kernels_use_the_cache_and_survive_its_damage(base, tmp_path):
     assert run(tmp_path)[:2] == ["42.0", "0"]
 
 
+NESTED = """
+import halving
+import numba
+from tva_bayes.race import compiling
+from tva_bayes.race.linking import helpers_left_unfinished
+halved = compiling.entry_point(numba.float64)(halving.halved).linked
+helper = compiling.kernel(lambda x: halved((x,)))
+with helpers_left_unfinished():
+    assert numba.njit(lambda x: helper(x))(3.0) == 1.5
+"""
+
+
+def test_a_kernel_is_compiled_or_loaded_while_its_caller_compiles(base, tmp_path):
+    (tmp_path / "halving.py").write_text("def halved(x):\n    return x / 2\n")
+    for _ in range(2):
+        assert subprocess.run([sys.executable, "-B", "-c", NESTED], cwd=tmp_path).returncode == 0
+
+
 def test_code_for_another_vector_width_is_not_loaded(base, tmp_path):
     def with_width(width):
         return run(tmp_path, f"import tva_bayes.race.lanes as lanes; lanes.WIDTH = {width}")

@@ -25,15 +25,14 @@ from numba.core.ccallback import CFunc
 from numba.core.compiler import CompileResult
 from numba.extending import intrinsic, overload
 
+from tva_bayes.backend.head_start import CALLED_BY_NAME, head_start
 from tva_bayes.backend.settings import pytensor_settings
 from tva_bayes.common.arrays import Floats
 from tva_bayes.common.cache import cache_entry
 from tva_bayes.common.files import write_text
 from tva_bayes.families.maths import Arrays
 from tva_bayes.race.compiling import KERNEL_DIGEST, array, entry_point, kernel, source_digest
-from tva_bayes.race.likelihood import log_likelihood, pull_back
 from tva_bayes.race.linking import helpers_left_unfinished
-from tva_bayes.race.substitution import substitute, substitute_back
 
 _DOUBLES = numba.types.CPointer(numba.float64)
 DENSITY = numba.int64(numba.uint64, _DOUBLES, _DOUBLES, _DOUBLES, numba.types.CPointer(numba.int64))
@@ -119,12 +118,14 @@ class NativeFunction:
             stack.enter_context(pytensor_settings())
             return build()
 
-        for entry in log_likelihood, pull_back, substitute, substitute_back:
-            _ = entry.linked  # Cached code calls these by name.
         with cache_entry(name) as folder, warnings.catch_warnings(), stack:
             warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
             path = folder / f"{name}.py"
-            if not path.exists():
+            if path.exists():
+                for entry in CALLED_BY_NAME:
+                    entry.load()
+            else:
+                stack.enter_context(head_start())
                 write_text(_source(compiled()[1]), path)
             module = sys.modules[name] = types.ModuleType(name)
 

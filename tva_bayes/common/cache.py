@@ -98,6 +98,10 @@ def _checksum(folder: Path) -> bytes:
     return digest.digest()
 
 
+def has_entry(name: str) -> bool:
+    return (cache_folder() / name / _CHECKSUM).is_file()
+
+
 @contextlib.contextmanager
 def cache_entry(name: str) -> Iterator[Path]:
     """A folder in which Numba keeps what is compiled meanwhile. A damaged one is emptied first.

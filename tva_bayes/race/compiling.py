@@ -11,7 +11,7 @@ from llvmlite import binding
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tva_bayes.common.cache import cache_entry
+from tva_bayes.common.cache import cache_entry, has_entry
 from tva_bayes.race.lanes import WIDTH
 from tva_bayes.race.linking import helpers_left_unfinished
 
@@ -67,6 +67,18 @@ class EntryPoint:
     def __call__(self, *arguments: Any) -> Any:
         return self._dispatcher(*arguments)
 
+    @property
+    def is_on_disk(self) -> bool:
+        return has_entry(self._function.__qualname__)
+
+    def load(self) -> tuple[str, Any]:
+        """Make its machine code known by a name. Gives that name, and its signature."""
+        (compiled,) = self._dispatcher.overloads.values()
+        symbol = f"tva_bayes_{self._function.__qualname__}"
+        address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+        binding.add_symbol(symbol, address)
+        return symbol, compiled.signature
+
     @functools.cached_property
     def linked(self) -> Any:
         """The kernel for other Numba code, which calls its machine code by name.
@@ -74,14 +86,10 @@ class EntryPoint:
         An ordinary call would copy the kernel into every caller and optimise it again there,
         which takes seconds for each of PyTensor's layers.
         """
-        (compiled,) = self._dispatcher.overloads.values()
-        symbol = f"tva_bayes_{self._function.__qualname__}"
-        address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-        binding.add_symbol(symbol, address)
-        result, expected = compiled.signature.return_type, compiled.signature.args
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            convention = context.call_conv
+            symbol, own = self.load()
+            convention, result, expected = context.call_conv, own.return_type, own.args
             function_type = convention.get_function_type(result, expected)
             function = cgutils.get_or_insert_function(builder.module, function_type, symbol)
             given = zip(cgutils.unpack_tuple(builder, values[0]), signature.args[0], strict=True)
@@ -95,7 +103,7 @@ class EntryPoint:
             return value
 
         def call(_context: Any, arguments: Any) -> Any:
-            return result(arguments), generate
+            return self.load()[1].return_type(arguments), generate
 
         return intrinsic(call)
 

@@ -17,17 +17,20 @@ from numba.core.targetconfig import ConfigStack
 class _Helper(JITCodeLibrary):  # type: ignore[misc]
     """Code that can be linked into other code, and cannot be run by itself."""
 
+    # A library that is loaded from the cache is never finalized, and keeps this value.
+    _needs_machine_code = True
+
     def finalize(self) -> None:
         # One that calls back into Python finds its way there through its own machine code.
-        functions = self._final_module.functions
-        self._calls_python = any(function.name == "numba_gil_ensure" for function in functions)
+        names = (function.name for function in self._final_module.functions)
+        self._needs_machine_code = "numba_gil_ensure" in names
         super().finalize()
 
     def _optimize_final_module(self) -> None:
         pass
 
     def _finalize_final_module(self) -> None:
-        if self._calls_python:
+        if self._needs_machine_code:
             super()._finalize_final_module()
         else:
             self._finalize_dynamic_globals()
