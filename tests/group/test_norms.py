@@ -129,7 +129,7 @@ def test_another_design_or_a_missing_age_is_refused(group, patient_trials):
 
 def test_a_change_is_the_difference_of_two_posteriors(patient_fits):
     row, (before, after) = row_of(tva.change(patient_fits, "session")), map(speeds, patient_fits)
-    differences = (after[::8] - before[::8, None]).ravel()
+    differences = (after - before[:, None]).ravel()
     expected = [differences.mean(), *np.quantile(differences, [0.025, 0.975])]
     assert (row["first"], row["second"]) == ("pre", "post")
     found = row[["change", "change_lower", "change_upper"]].tolist()

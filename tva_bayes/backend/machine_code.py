@@ -8,7 +8,6 @@ import contextlib
 import functools
 import hashlib
 import itertools
-import re
 import sys
 import types
 import warnings
@@ -87,18 +86,17 @@ def array_at(address: int, dtype: Any, shape: Any) -> Any:
 
 
 class _Standalone(CompileResult):  # type: ignore[misc]
-    """Machine code that is cached with only the modules that it needs.
+    """Machine code that is cached without the modules that it came from, if it can be.
 
-    Numba would import all those that it came from on loading it, and with them PyTensor and PyMC.
-    Only code that calls back into Python needs its own, as PyTensor's matrix products do.
+    Numba would import those on loading it, and with them PyTensor and PyMC.
+    Only code that calls back into Python needs them, as PyTensor's matrix products do.
     """
 
     def _find_referenced_environments(self) -> list[Any]:
-        used = set(
-            re.findall(r"load ptr, ptr @\"?(_ZN08NumbaEnv[^\s\",]+)", self.library.get_llvm_str())
-        )
-        found = super()._find_referenced_environments()
-        return [environment for environment in found if environment.env_name in used]
+        # Numba calls back into Python through a pickled function of this kind.
+        if "ObjMode" not in self.library.get_llvm_str():
+            return []
+        return list(super()._find_referenced_environments())
 
 
 class _CFunction(CFunc):

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pytensor.tensor as pt
 from numba.extending import overload
+from pytensor import config
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
@@ -109,6 +110,8 @@ def _compile_contiguous(arrays: Any) -> Any:
 @register_funcify_and_cache_key(KernelOp)  # type: ignore[untyped-decorator]
 def _compile(op: KernelOp, node: Apply | None = None, **_: Any) -> tuple[Any, str]:
     kernel = op.kernel.linked
+    if config.numba__cache:  # Code from PyTensor's own cache calls the kernel without asking.
+        op.kernel.load()
 
     def run_kernel(*arrays: Any) -> Any:
         return kernel(_contiguous(arrays))
