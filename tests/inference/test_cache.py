@@ -4,7 +4,9 @@ import errno
 import fcntl
 import operator
 import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -15,6 +17,7 @@ import pytensor
 import pytest
 
 import tva_bayes as tva
+from tva_bayes.backend import head_start
 from tva_bayes.backend.densities import Densities
 from tva_bayes.backend.gradients import density_graph
 from tva_bayes.backend.settings import pytensor_settings
@@ -22,6 +25,8 @@ from tva_bayes.common.cache import cache_entry, cache_folder
 from tva_bayes.common.locks import locked
 from tva_bayes.common.workers import run_tasks
 from tva_bayes.model.bound import bound_model
+from tva_bayes.ops import substitution
+from tva_bayes.race.by_name import CALLED_BY_NAME
 
 KERNEL = """
 import sys
@@ -216,3 +221,40 @@ def test_code_that_calls_back_into_python_also_runs_from_the_cache():
     for _ in range(2):
         found = subprocess.check_output([sys.executable, "-c", PRODUCT])
         assert float(found) == 12**2 + 15**2 + 18**2 + 21**2
+
+
+def test_every_kernel_of_an_op_is_loaded_with_a_cached_model():
+    assert {op.kernel for op in substitution.KernelOp.__subclasses__()} == set(CALLED_BY_NAME)
+
+
+def test_kernels_are_shared_only_from_the_folder_that_keys_the_cache():
+    """Numba would not notice an edit to a kernel that it copied from any other file."""
+    package = Path(tva.__file__).parent
+    paths = [path for path in package.rglob("*.py") if path.parent.name != "race"]
+    found = re.findall(r"@(?:kernel|numba.njit).*\ndef (\w+)", "".join(map(Path.read_text, paths)))
+    assert found
+    assert [name for name in found if not name.startswith("_")] == []
+
+
+def test_the_head_start_ends_with_an_error_and_takes_any_search_path(base, monkeypatch):
+    monkeypatch.setattr(head_start, "available_cores", lambda _: 2)
+    monkeypatch.setattr(sys, "path", [*sys.path, base])
+    with pytest.raises(KeyboardInterrupt), head_start.head_start() as helper:
+        raise KeyboardInterrupt
+    assert helper.returncode == -signal.SIGKILL
+
+
+@pytest.mark.parametrize(("name", "value"), [("executable", "/no/python"), ("frozen", True)])
+def test_without_a_python_to_start_there_is_no_head_start(base, monkeypatch, name, value):
+    monkeypatch.setattr(head_start, "available_cores", lambda _: 2)
+    monkeypatch.setattr(sys, name, value, raising=False)
+    with head_start.head_start() as helper:
+        assert helper is None
+
+
+@pytest.mark.slow
+def test_the_head_start_leaves_the_kernels_in_the_cache(base, monkeypatch):
+    monkeypatch.setattr(head_start, "available_cores", lambda _: 2)
+    with head_start.head_start() as helper:
+        assert helper.wait() == 0
+    assert all(entry.is_on_disk for entry in CALLED_BY_NAME)

@@ -6,32 +6,42 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-from tva_bayes.common.cache import cache_folder
-from tva_bayes.race.likelihood import log_likelihood, pull_back
+from tva_bayes.common.cache import cache_environment
+from tva_bayes.common.workers import available_cores
+from tva_bayes.race.by_name import CALLED_BY_NAME
+from tva_bayes.race.likelihood import log_likelihood
 from tva_bayes.race.scores import score_probabilities
-from tva_bayes.race.substitution import substitute, substitute_back
 
-CALLED_BY_NAME = log_likelihood, pull_back, substitute, substitute_back
-"""The kernels that a model's machine code may call."""
+_SECONDS_TO_FINISH = 10
+
+
+def _start_helper() -> subprocess.Popen[bytes] | None:
+    is_python = sys.executable and not getattr(sys, "frozen", False)
+    if log_likelihood.is_on_disk or available_cores(None) == 1 or not is_python:
+        return None
+    # Python passes over any entry that is not text, such as a Path.
+    search_path = os.pathsep.join(entry for entry in sys.path if isinstance(entry, str))
+    environment = os.environ | cache_environment() | {"PYTHONPATH": search_path}
+    try:
+        command = [sys.executable, "-P", "-m", __name__]
+        return subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
+    except OSError:
+        return None
 
 
 @contextlib.contextmanager
-def head_start() -> Iterator[None]:
+def head_start() -> Iterator[subprocess.Popen[bytes] | None]:
     """Only time depends on it. Whoever needs a kernel waits for it, or else compiles it."""
-    if log_likelihood.is_on_disk or os.process_cpu_count() == 1 or not sys.executable:
-        yield
+    if not (helper := _start_helper()):
+        yield None
         return
-    places = {
-        "TVA_BAYES_CACHE": str(cache_folder().parent),
-        "PYTHONPATH": os.pathsep.join(sys.path),
-    }
-    command = [sys.executable, "-P", "-m", __name__]
-    with subprocess.Popen(command, env=os.environ | places, stderr=subprocess.DEVNULL) as helper:
-        try:
-            yield
-        except BaseException:
-            helper.kill()
-            raise
+    try:
+        yield helper
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            helper.wait(_SECONDS_TO_FINISH)
+    finally:
+        helper.kill()  # What it leaves unfinished in the cache is never used.
+        helper.wait()
 
 
 if __name__ == "__main__":

@@ -18,25 +18,22 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
 from numba.core.ccallback import CFunc
 from numba.core.compiler import CompileResult
-from numba.extending import intrinsic, overload
+from numba.extending import overload
 
-from tva_bayes.backend.head_start import CALLED_BY_NAME, head_start
+from tva_bayes.backend.head_start import head_start
 from tva_bayes.backend.settings import pytensor_settings
 from tva_bayes.common.arrays import Floats
 from tva_bayes.common.cache import cache_entry
 from tva_bayes.common.files import write_text
 from tva_bayes.families.maths import Arrays
-from tva_bayes.race.compiling import KERNEL_DIGEST, array, entry_point, kernel, source_digest
+from tva_bayes.race.by_name import CALLED_BY_NAME
+from tva_bayes.race.calling import DENSITY, NOT_FINITE, call, pointer
+from tva_bayes.race.compiling import KERNEL_DIGEST, array, entry_point, source_digest
 from tva_bayes.race.linking import helpers_left_unfinished
 
-_DOUBLES = numba.types.CPointer(numba.float64)
-DENSITY = numba.int64(numba.uint64, _DOUBLES, _DOUBLES, _DOUBLES, numba.types.CPointer(numba.int64))
 _SLOTS = 4  # For each array: its address and up to three lengths.
-NOT_FINITE = 3  # nutpie counts a positive status as a divergence, and stops at a negative one.
 
 _SOURCE = """\
 def function(dim, x_pointer, vector_pointer, number_pointer, table):
@@ -68,23 +65,6 @@ def _code_version() -> str:
     return " ".join([KERNEL_DIGEST, sources, sys.version, *libraries])
 
 
-def _pointer_from(_context: Any, address: Any, dtype: Any) -> Any:
-    result = numba.types.CPointer(dtype.dtype)
-
-    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return builder.inttoptr(values[0], context.get_value_type(result))
-
-    return result(numba.int64, dtype), generate
-
-
-_pointer = intrinsic(_pointer_from)
-
-
-@kernel
-def array_at(address: int, dtype: Any, shape: Any) -> Any:
-    return numba.carray(_pointer(address, dtype), shape)
-
-
 class _Standalone(CompileResult):  # type: ignore[misc]
     """Machine code that is cached without the modules that it came from, if it can be.
 
@@ -93,7 +73,8 @@ class _Standalone(CompileResult):  # type: ignore[misc]
     """
 
     def _find_referenced_environments(self) -> list[Any]:
-        # Numba calls back into Python through a pickled function of this kind.
+        # Numba calls back into Python through a pickled function of this kind. The sign that
+        # `race.linking` goes by would not do: every C function has it, to report errors.
         if "ObjMode" not in self.library.get_llvm_str():
             return []
         return list(super()._find_referenced_environments())
@@ -109,21 +90,21 @@ class NativeFunction:
 
     def __init__(self, key: str, build: Callable[[], Translated]) -> None:
         name = "model_" + hashlib.sha256(f"{_code_version()} {key}".encode()).hexdigest()[:24]
-        stack = contextlib.ExitStack()
+        stack, afterwards = contextlib.ExitStack(), contextlib.ExitStack()
 
         @functools.cache
         def compiled() -> Translated:
             stack.enter_context(pytensor_settings())
             return build()
 
-        with cache_entry(name) as folder, warnings.catch_warnings(), stack:
+        with afterwards, cache_entry(name) as folder, warnings.catch_warnings(), stack:
             warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
             path = folder / f"{name}.py"
             if path.exists():
                 for entry in CALLED_BY_NAME:
                     entry.load()
             else:
-                stack.enter_context(head_start())
+                afterwards.enter_context(head_start())
                 write_text(_source(compiled()[1]), path)
             module = sys.modules[name] = types.ModuleType(name)
 
@@ -135,7 +116,7 @@ class NativeFunction:
                 function = compiled()[0]  # Numba asks only if its cache has no machine code.
                 return lambda *arguments: function(*arguments)
 
-            tools = {"carray": numba.carray, "isfinite": np.isfinite, "np": np, "pointer": _pointer}
+            tools = {"carray": numba.carray, "isfinite": np.isfinite, "np": np, "pointer": pointer}
             vars(module).update(tools, graph=run_graph)
             exec(compile(path.read_text(encoding="utf-8"), str(path), "exec"), vars(module))
             signature = DENSITY.args, DENSITY.return_type
@@ -166,30 +147,6 @@ def _source(shared: list[Any]) -> str:
         f" + ({', '.join(part)},)" for part in itertools.batched(arrays, 20, strict=False)
     )
     return f"INPUTS = {inputs!a}\n\n{_SOURCE.format(arrays=joined, not_finite=NOT_FINITE)}"
-
-
-def _call(_context: Any, address: Any, table: Any, x: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        integer, doubles = ir.IntType(64), ir.DoubleType().as_pointer()
-        kind = ir.FunctionType(integer, [integer, doubles, doubles, doubles, integer])
-        x, vector = (
-            context.make_array(signature.args[i])(context, builder, values[i]) for i in (2, 3)
-        )
-        number = cgutils.alloca_once_value(builder, ir.DoubleType()(np.nan))
-        function = builder.inttoptr(values[0], kind.as_pointer())
-        builder.call(function, [x.nitems, x.data, vector.data, number, values[1]])
-        return builder.load(number)
-
-    return numba.float64(numba.int64, numba.int64, x, vector), generate
-
-
-_call_address = intrinsic(_call)
-
-
-@kernel
-def call(handle: Any, x: Floats, vector: Floats) -> float:
-    """Call a `BoundFunction.handle` from Numba: fills the contiguous `vector`, gives the number."""
-    return _call_address(handle[0], handle[1], x, vector)  # type: ignore[no-any-return]
 
 
 @entry_point(array(numba.int64, 1), array(numba.float64, 2), numba.boolean)

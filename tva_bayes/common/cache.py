@@ -29,6 +29,11 @@ def cache_folder() -> Path:
     return _private_folder(Path(os.environ.get("TVA_BAYES_CACHE") or user_cache_path("tva_bayes")))
 
 
+def cache_environment() -> dict[str, str]:
+    """The variable with which a child process shares this one's cache, even a temporary one."""
+    return {"TVA_BAYES_CACHE": str(cache_folder().parent)}
+
+
 def _own_name() -> str:
     return "compiled" if sys.platform == "win32" else f"compiled-{os.getuid()}"
 

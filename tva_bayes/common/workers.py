@@ -23,7 +23,7 @@ from typing import Any
 
 import loky
 
-from tva_bayes.common.cache import cache_folder
+from tva_bayes.common.cache import cache_environment
 from tva_bayes.common.errors import InputError, WorkerError
 from tva_bayes.common.process import PREPARATIONS, collect_garbage_rarely
 
@@ -80,8 +80,7 @@ def progress_bar(title: str, shown: bool) -> Iterator[Callable[[int, int], None]
 @contextlib.contextmanager
 def _local(workers: int) -> Iterator[tuple[Executor, int]]:
     lifeline, held_end = multiprocessing.Pipe(duplex=False)
-    # Even if the cache is a temporary one, a model is compiled only once.
-    environment = _WORKER_ENVIRONMENT | {"TVA_BAYES_CACHE": str(cache_folder().parent)}
+    environment = _WORKER_ENVIRONMENT | cache_environment()
     executor = loky.ProcessPoolExecutor(
         workers, env=environment, initializer=_start_worker, initargs=(lifeline,)
     )

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+import pyarrow
 import xarray as xr
 
 from tva_bayes.common.advice import option
@@ -108,6 +109,8 @@ def read(source: Source, form: Form, reading: Reading) -> xr.Dataset:
         files = f" from {count(rows['@source'].nunique(), 'file')}" if rows["file"].iloc[0] else ""
         people = count(rows["subject"].nunique(), "subject")
         summary.add(f"Read {count(len(rows), 'trial')} of {people}{files}.")
+        del rows
+        pyarrow.default_memory_pool().release_unused()  # It would keep what the text took.
         # As in xarray, `encoding` says where the data came from, and is never saved with them.
         trials.encoding["files"] = collector.files
         if reading.subjects is not None and not isinstance(reading.subjects, pd.DataFrame):

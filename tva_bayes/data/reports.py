@@ -48,7 +48,7 @@ def _parse(rows: pd.DataFrame, reading: Reading, collector: Collector) -> Parsed
     are_counted = INDICATOR_ALPHABET in rows and numbers(rows[INDICATOR_ALPHABET]) > 0
     if not (~made_up | are_counted).all():
         told.add("The indicators have no column E of wrong letters, so error rates are unknown.")
-    has_reports = pd.Series(reported.any(axis=1)).groupby(rows["subject"].to_numpy()).any()
+    has_reports = pd.Series(reported.any(axis=1), rows.index).groupby(rows["subject"]).any()
     if not has_reports.all():
         told.add(
             f"No target was ever reported by {listing(has_reports.index[~has_reports])}, so their "

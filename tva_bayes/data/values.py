@@ -40,7 +40,8 @@ class Places:
 
     @classmethod
     def of(cls, rows: pd.DataFrame | xr.Dataset) -> Places:
-        return cls(np.asarray(rows["file"]), np.asarray(rows["line"]))
+        file = objects(rows["file"]) if isinstance(rows, pd.DataFrame) else rows["file"].values
+        return cls(file, np.asarray(rows["line"]))
 
     def name(self, row: int) -> str:
         file, line = self.file[row], self.line[row]
@@ -89,6 +90,12 @@ def map_distinct(cells: pd.Series, convert: Callable[[Any], str]) -> pd.Series:
 def labels(cells: pd.Series) -> pd.Series:
     # Mixed objects can be lists, which cannot be hashed.
     return cells.map(label).astype("str") if cells.dtype == object else map_distinct(cells, label)
+
+
+def objects(cells: pd.Series) -> NDArray[np.object_]:
+    """Equal cells share one Python string, where pandas would make one for each."""
+    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    return np.asarray(distinct.to_numpy(dtype=object)[codes])
 
 
 def texts(cells: pd.Series) -> Texts:
@@ -142,8 +149,7 @@ def covariate(name: str, cells: pd.Series, notes: Notes) -> NDArray[Any]:
             "thousands. To use it as a number, write it without commas.",
             anonymous="",
         )
-    codes, levels = pd.factorize(cells)
-    return levels.to_numpy(dtype=object)[codes]
+    return objects(cells)
 
 
 def case_twins(levels: pd.Series) -> list[str]:

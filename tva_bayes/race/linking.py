@@ -52,6 +52,7 @@ def helpers_left_unfinished() -> Iterator[None]:
         return _Helper(codegen, name) if is_helper else usual_library(name)
 
     def set_env(name: str, environment: Any) -> None:
+        # An unfinished helper has the address 0, to which Numba would write.
         if codegen._engine.get_global_value_address(name):
             usual_set_env(name, environment)
 

@@ -24,14 +24,18 @@ _MOST_GROUPS = _MOST_NODES // WIDTH
 # For the two highest Legendre coefficients. The integral's error is a thousandth of theirs or less.
 _TOLERANCE = 1e-8
 _SMALLEST_TRUSTED = 1e-150
+# A rule's rows are the nodes, their weights, and then these.
+_EVEN_ROW, _ODD_ROW, _FIRST_COEFFICIENT = 2, 3, 4
+_ROWS = _FIRST_COEFFICIENT + _MOST_NODES
 
 
 def _padded_rule(count: int) -> NDArray[np.float64]:
     """The rows of `gauss_rule`, then what each value adds to each Legendre coefficient."""
-    rule, table = gauss_rule(count), np.zeros((4 + _MOST_NODES, _MOST_NODES))
+    rule, table = gauss_rule(count), np.zeros((_ROWS, _MOST_NODES))
     legendre = np.polynomial.legendre.legvander(2 * rule[0] - 1, count - 1).T
-    table[:4, :count] = rule
-    table[4 : 4 + count, :count] = (2 * np.arange(count)[:, None] + 1) * legendre * rule[1]
+    table[:_FIRST_COEFFICIENT, :count] = rule
+    shares = (2 * np.arange(count)[:, None] + 1) * legendre * rule[1]
+    table[_FIRST_COEFFICIENT : _FIRST_COEFFICIENT + count, :count] = shares
     return table
 
 
@@ -53,7 +57,7 @@ def new_weights() -> Weights:
 
 @kernel
 def _rule(groups: int) -> LaneTable:
-    return as_table(_RULES, (groups - 1) * (4 + _MOST_NODES) * _MOST_GROUPS)
+    return as_table(_RULES, (groups - 1) * _ROWS * _MOST_GROUPS)
 
 
 @kernel
@@ -81,10 +85,11 @@ def _weigh_nodes(
     for i in range(3 * groups):
         values[i] = splat(0.0)
     for k in range(count):
+        first = (_FIRST_COEFFICIENT + k) * _MOST_GROUPS
         for kind in range(3):
             moment = total(moments[3 * k + kind])
             for group in range(groups):
-                values[3 * group + kind] += moment * rule[(4 + k) * _MOST_GROUPS + group]
+                values[3 * group + kind] += moment * rule[first + group]
 
 
 @kernel
@@ -122,8 +127,8 @@ def one_panel(
         mass += on_a * state.a + on_b * state.b
         both = factor * (state.a + end * state.b)
         size += both
-        even += both * rule[2 * _MOST_GROUPS + group]
-        odd += both * rule[3 * _MOST_GROUPS + group]
+        even += both * rule[_EVEN_ROW * _MOST_GROUPS + group]
+        odd += both * rule[_ODD_ROW * _MOST_GROUPS + group]
     found = never + total(mass)
     is_smooth = abs(total(even)) + abs(total(odd)) < _TOLERANCE * found
     is_large = found > total(size) / worst_cancellation + _SMALLEST_TRUSTED

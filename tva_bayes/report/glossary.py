@@ -32,7 +32,7 @@ def meaning(quantity: str) -> str:
 
 def quantities(table: pd.DataFrame) -> list[str]:
     """The columns of a table of estimates that come with an interval."""
-    names = list(table.columns)
+    names = dict.fromkeys(table.columns.tolist())
     return [name for name in names if f"{name}_lower" in names and f"{name}_upper" in names]
 
 

@@ -1,7 +1,6 @@
 """Text files and Excel workbooks as grids of text cells, indexed by line number."""
 
 import csv
-import io
 import itertools
 import re
 import unicodedata
@@ -97,7 +96,8 @@ def _at_returns(line: str, separator: str) -> list[str]:
 
 def _separated(text: str, separator: str, name: str) -> Callable[[], Sheet]:
     def lines(part: str) -> Iterator[str]:
-        for line in io.StringIO(part):
+        # StringIO would copy the whole text, at four bytes a character.
+        for line in map(re.Match.group, re.finditer(".*\n|.+", part)):
             line = line.replace("\t", " ").strip() if separator == SPACES else line
             yield from _at_returns(line, separator) if "\r" in line else [line]
 

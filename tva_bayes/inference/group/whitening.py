@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from tva_bayes.backend.machine_code import DENSITY, NOT_FINITE, BoundFunction, array_at, call
+from tva_bayes.backend.machine_code import BoundFunction
 from tva_bayes.common.arrays import Floats
+from tva_bayes.race.calling import DENSITY, NOT_FINITE, array_at, call
 from tva_bayes.race.compiling import c_function
 
 _LEAST_CURVATURE = 0.2  # As a share of what the coordinates' own scales lead one to expect.

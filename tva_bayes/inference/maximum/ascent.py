@@ -10,8 +10,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from tva_bayes.backend.machine_code import call
 from tva_bayes.common.arrays import Floats
+from tva_bayes.race.calling import call
 from tva_bayes.race.compiling import array, entry_point, kernel
 
 _MOST_STEPS = 2000
