@@ -134,19 +134,23 @@ def test_a_partial_trace_is_never_saved(start, two_people, tmp_path):
     assert not saved(tmp_path)
 
 
-@pytest.mark.parametrize(("room", "fits"), [(20_000, 0), (240_000, SUBJECTS)])
 @pytest.mark.slow
-def test_a_full_disk_is_explained(start, command, undisturbed, tmp_path, room, fits):
-    """The system refuses writes past a size: below a fit's, or between it and the report's."""
+def test_a_full_disk_is_explained(start, command, undisturbed, tmp_path):
+    """The system refuses to write a fit, and then, once the fits are there, the report."""
 
     def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
 
-    status, errors = finish(start(*command, "--cores", 2, "--out", tmp_path, preexec_fn=limit))
-    assert status == 4
-    assert str(tmp_path) in errors
-    assert len(saved(tmp_path)) == fits
-    assert not list(tmp_path.rglob("*.partial"))
+    for fits in 0, SUBJECTS:
+        if fits:
+            trials = tva.read_trials(command[1])
+            tva.fit_subjects(trials, method="ml", folder=tmp_path / "fits", progress=False)
+        status, errors = finish(start(*command, "--cores", 2, "--out", tmp_path, preexec_fn=limit))
+        assert status == 4
+        assert str(tmp_path) in errors
+        assert len(saved(tmp_path)) == fits
+        assert (tmp_path / "estimates.csv").exists() == bool(fits)
+        assert not list(tmp_path.rglob("*.partial"))
     assert_goes_on(command, tmp_path, undisturbed)
 
 

@@ -131,6 +131,19 @@ def test_a_loaded_fit_is_the_fresh_one(fit, tmp_path):
         tva.save_fit(fit, tmp_path / "fit.nc")
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_any_text_in_the_trials_survives_being_saved_twice(trials, tmp_path):
+    odd = np.resize(np.array(["", "Ærø 東京 ", "a\nb", " x", "😀"], object), trials.sizes["trial"])
+    columns = {"string1": odd, "visit2": odd.astype(str), "blank": np.full_like(odd, "")}
+    found = tva.fit(trials.assign({k: ("trial", v) for k, v in columns.items()}), method="ml")
+    for path in tmp_path / "first.nc", tmp_path / "second.nc":
+        tva.save_fit(found, path, keep=list(columns))
+        found = tva.load_fit(path)
+        for name, values in (columns | {"letters": trials["letters"].values}).items():
+            assert found["trials"][name].dtype.kind == "U"
+            assert found["trials"][name].values.tolist() == values.tolist()
+
+
 def test_the_compiled_gradient_matches_differences(fit):
     density = FitView(fit).densities.posterior()
     x = fit["sample_stats"]["unconstrained_draw"].values[0, 0]

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import xarray as xr
 
 from tva_bayes.common.errors import InputError
@@ -44,7 +46,24 @@ def _with_needed_columns(fit: xr.DataTree, keep: str | Iterable[str] | None) -> 
     view = FitView(fit)
     used = [*view.stated_model.columns, *(name for name in view.key if name in view.trials)]
     used += set(view.model.kind.form.variables) & set(left_out(view.trials, ()))
-    return with_trials(fit, for_saving(view.trials, [*used, *as_list(keep)]))
+    return with_trials(fit, _packed(for_saving(view.trials, [*used, *as_list(keep)])))
+
+
+def _packed(trials: xr.Dataset) -> xr.Dataset:
+    """With text to be saved as characters. As strings, each letter would take 40 bytes."""
+    trials = trials.copy()
+    for variable in trials.variables.values():
+        if pd.api.types.infer_dtype(variable.values, skipna=False) == "string":
+            # xarray's own name for the new dimension, such as string1, could be a column's too.
+            length = np.strings.encode(variable.values.astype(str), "utf-8").itemsize
+            variable.encoding = {"dtype": "S1", "char_dim_name": f"{length} bytes"}
+    return trials
+
+
+def _unpack(trials: xr.DataTree) -> None:
+    for variable in trials.variables.values():
+        if variable.dtype == object:
+            variable.values, variable.encoding = variable.values.astype(str), {}
 
 
 def with_trials(fit: xr.DataTree, trials: xr.Dataset) -> xr.DataTree:
@@ -111,6 +130,7 @@ def load_fit(path: str | PathLike[str]) -> xr.DataTree:
         raise InputError(f"{path} was saved by a newer tva_bayes. Upgrade to open it.")
     if fit.attrs["format_version"] not in (1, FORMAT_VERSION):
         raise InputError(f"{path} was saved by an unreleased tva_bayes. Fit its trials again.")
+    _unpack(fit.children["trials"])
     return fit
 
 
