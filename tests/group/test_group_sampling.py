@@ -7,14 +7,34 @@ from group import study
 from group.made_up import PASSED, made_up_fit
 
 import tva_bayes as tva
+from tva_bayes.backend.densities import Densities
 from tva_bayes.inference.diagnostics import Verdict
 from tva_bayes.inference.group import chains
 from tva_bayes.inference.group import sampling as group_sampling
+from tva_bayes.inference.group.recentring import first_point
 from tva_bayes.inference.group.verdict import judge_population
 from tva_bayes.inference.group.whitening import Curvature, mean_curvature, whitening
 from tva_bayes.inference.view import FitView
+from tva_bayes.model.bound import bound_model
 
 SHORT = {"sampler": tva.Sampler(draws=40, tune=60, chains=3, retries=0), "progress": False}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [0, 42])
+def test_the_start_is_found_even_if_the_search_steps_where_the_trials_are_impossible(seed):
+    plain = {"weights": "equal", "lapses": False, "guessing": False}
+    model = tva.Model(capacity="traditional", threshold="constant", **plain)
+    design, people = (
+        tva.paradigm("whole_report", 210),
+        tva.draw_population(4, model, seed=seed, K=2.3),
+    )
+    trials = tva.simulate(design.isel(trial=design["masked"].values), people, model, seed=seed + 1)
+    densities = Densities(bound_model(model, trials, group=True))
+    start = first_point(densities)
+    np.testing.assert_allclose(densities.draws(start[None]).base["K"], 2.3, atol=0.3)
+    # It explains the reports better than a coin for each of the six letters would.
+    assert densities.posterior().values(start) > 6 * trials.sizes["trial"] * np.log(0.5)
 
 
 def test_whitening_makes_a_normal_posterior_standard():

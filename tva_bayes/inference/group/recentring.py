@@ -23,12 +23,14 @@ WIDE_STEP = 0.15  # Wide enough to average over the traditional model's kinks.
 
 def _maximise(density: BoundFunction, x: Floats, free: Integers) -> Floats:
     x = x.copy()
+    # A step to an impossible point must only count as a loss. An enormous one would end the search.
+    worse_than_start = min(1 - float(density.values(x)), 1e300)
 
     def loss(values: Floats) -> tuple[float, Floats]:
         x[free] = values
         value, gradient = density(x)
         if not np.isfinite(value + gradient.sum()):
-            return 1e300, np.zeros(len(free))
+            return worse_than_start, np.zeros(len(free))
         return -float(value), -gradient[free]
 
     x[free] = scipy.optimize.minimize(
